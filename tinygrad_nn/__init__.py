@@ -1,0 +1,184 @@
+"""A minimal autograd engine and neural-network framework with PyTorch's API."""
+
+from math import e, inf, nan, pi
+
+from numpy import dtype
+
+from . import accelerator, autograd, cuda
+from ._tensor import DoubleTensor, FloatTensor, LongTensor, Size, Tensor
+from .backend.devices import device
+from .backend.dtypes import bool, float16, float32, float64, int8, int16, int32, int64, uint8
+from .backend.random import (
+    Generator,
+    default_generator,
+    get_rng_state,
+    initial_seed,
+    manual_seed,
+    set_rng_state,
+)
+from .creation import (
+    arange,
+    as_tensor,
+    empty,
+    empty_like,
+    eye,
+    from_dlpack,
+    from_numpy,
+    full,
+    full_like,
+    is_tensor,
+    linspace,
+    meshgrid,
+    ones,
+    ones_like,
+    tensor,
+    zeros,
+    zeros_like,
+)
+from .mode import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
+from .ops.einsum import einsum
+from .ops.elementwise import (
+    abs,
+    add,
+    ceil,
+    clamp,
+    div,
+    floor,
+    floor_divide,
+    masked_fill,
+    maximum,
+    minimum,
+    mul,
+    neg,
+    pow,
+    reciprocal,
+    relu,
+    remainder,
+    round,
+    rsqrt,
+    sign,
+    sqrt,
+    square,
+    sub,
+    where,
+)
+from .ops.index import diag, gather, index_select, nonzero, scatter, tril, triu
+from .ops.linalg import bmm, dot, matmul, mm, mv, outer
+from .ops.logic import (
+    allclose,
+    eq,
+    equal,
+    ge,
+    gt,
+    isclose,
+    isfinite,
+    isinf,
+    isnan,
+    le,
+    logical_and,
+    logical_not,
+    logical_or,
+    lt,
+    ne,
+)
+from .ops.order import argsort, histogram, sort, topk, unique
+from .ops.reduce import (
+    all,
+    amax,
+    amin,
+    any,
+    argmax,
+    argmin,
+    cumsum,
+    logsumexp,
+    max,
+    mean,
+    min,
+    norm,
+    prod,
+    std,
+    sum,
+    var,
+)
+from .ops.shape import (
+    cat,
+    chunk,
+    clone,
+    flatten,
+    flip,
+    movedim,
+    permute,
+    ravel,
+    repeat_interleave,
+    reshape,
+    roll,
+    split,
+    squeeze,
+    stack,
+    t,
+    transpose,
+    unbind,
+    unsqueeze,
+)
+from .ops.softmax import log_softmax, softmax
+from .ops.transcendental import (
+    acos,
+    asin,
+    atan,
+    cos,
+    cosh,
+    erf,
+    exp,
+    expm1,
+    log,
+    log1p,
+    log2,
+    log10,
+    sigmoid,
+    sin,
+    sinh,
+    tan,
+    tanh,
+)
+from .printing import set_printoptions
+from .sampling import (
+    bernoulli,
+    multinomial,
+    normal,
+    rand,
+    rand_like,
+    randint,
+    randn,
+    randn_like,
+    randperm,
+)
+
+__version__ = "0.1.0"
+
+half, float, double, int, long = float16, float32, float64, int32, int64
+clip, concat, swapaxes = clamp, cat, transpose
+
+# fmt: off
+__all__ = [
+    "e", "inf", "nan", "pi", "dtype", "accelerator", "autograd", "cuda", "DoubleTensor",
+    "FloatTensor", "LongTensor", "Size", "Tensor", "device", "bool", "float16", "float32",
+    "float64", "int8", "int16", "int32", "int64", "uint8", "Generator", "default_generator",
+    "get_rng_state", "initial_seed", "manual_seed", "set_rng_state", "arange", "as_tensor", "empty",
+    "empty_like", "eye", "from_dlpack", "from_numpy", "full", "full_like", "is_tensor", "linspace",
+    "meshgrid", "ones", "ones_like", "tensor", "zeros", "zeros_like", "enable_grad",
+    "inference_mode", "is_grad_enabled", "no_grad", "set_grad_enabled", "einsum", "abs", "add",
+    "ceil", "clamp", "div", "floor", "floor_divide", "masked_fill", "maximum", "minimum", "mul",
+    "neg", "pow", "reciprocal", "relu", "remainder", "round", "rsqrt", "sign", "sqrt", "square",
+    "sub", "where", "diag", "gather", "index_select", "nonzero", "scatter", "tril", "triu", "bmm",
+    "dot", "matmul", "mm", "mv", "outer", "allclose", "eq", "equal", "ge", "gt", "isclose",
+    "isfinite", "isinf", "isnan", "le", "logical_and", "logical_not", "logical_or", "lt", "ne",
+    "argsort", "histogram", "sort", "topk", "unique", "all", "amax", "amin", "any", "argmax",
+    "argmin", "cumsum", "logsumexp", "max", "mean", "min", "norm", "prod", "std", "sum", "var",
+    "cat", "chunk", "clone", "flatten", "flip", "movedim", "permute", "ravel", "repeat_interleave",
+    "reshape", "roll", "split", "squeeze", "stack", "t", "transpose", "unbind", "unsqueeze",
+    "log_softmax", "softmax", "acos", "asin", "atan", "cos", "cosh", "erf", "exp", "expm1", "log",
+    "log1p", "log2", "log10", "sigmoid", "sin", "sinh", "tan", "tanh", "set_printoptions",
+    "bernoulli", "multinomial", "normal", "rand", "rand_like", "randint", "randn", "randn_like",
+    "randperm", "half", "float", "double", "int", "long", "clip", "concat", "swapaxes",
+]
+# fmt: on

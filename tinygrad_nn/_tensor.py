@@ -1,0 +1,582 @@
+"""Tensor: its properties, and one line that binds each op as a method."""
+
+from __future__ import annotations
+
+import builtins
+import copy
+import math
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self, Unpack
+
+import numpy as np
+
+from . import creation, exchange, printing, sampling
+from .backend import devices, dtypes
+from .backend.devices import NAMESPACES
+from .backend.namespace import Array, Rows
+from .backward import GradientHooks, RemovableHandle, backward
+from .creation import Options, like
+from .errors import ShapeError
+from .gradients import dense
+from .graph import Node
+from .mode import escape, mode
+from .ops import elementwise, index, linalg, logic, order, reduce, transcendental, transfer
+from .ops import shape as layout
+from .ops import softmax as normalised
+from .ops.apply import apply, cast
+from .ops.arguments import axis_of
+from .ops.elementwise import Add, Div, Mul, Operand, Sub
+from .ops.views import in_place, write
+from .variable import Variable, make_leaf, node_of, share_storage, wrap
+
+
+class Size(tuple[int, ...]):
+    """A tensor's shape."""
+
+    __slots__ = ()
+
+    def numel(self) -> int:
+        return math.prod(self)
+
+    def __repr__(self) -> str:
+        return f"Size({list(self)})"
+
+
+def _reflected(function: Callable[..., Tensor]) -> Callable[[Tensor, Any], Tensor]:
+    return lambda self, other: function(other, self)
+
+
+def _converter(dtype: dtypes.DType) -> Callable[[Tensor], Tensor]:
+    return lambda self: cast(self, dtype)
+
+
+class Tensor(Variable):
+    """An array that remembers how it was computed, so that it can be differentiated.
+
+    `Tensor(data)` copies data as float32 and `Tensor(2, 3)` makes zeros; `tensor` infers the dtype.
+    """
+
+    __array_priority__ = 1000  # `array * tensor` is ours to compute, or it would lose the graph.
+
+    def __init__(self, *args: Any, device: devices.DeviceLike = None) -> None:
+        self._array = legacy_constructor(dtypes.float32)(*args, device=device)._array
+        self._node = self._storage = self._view = self._grad = None
+
+    # What it holds.
+
+    @property
+    def shape(self) -> Size:
+        return Size(self._array.shape)
+
+    @property
+    def ndim(self) -> builtins.int:
+        return self._array.ndim  # type: ignore[no-any-return]
+
+    @property
+    def dtype(self) -> dtypes.DType:
+        return self._array.dtype  # type: ignore[no-any-return]
+
+    @property
+    def device(self) -> devices.device:
+        return self._xp.device  # type: ignore[no-any-return]
+
+    @property
+    def is_cuda(self) -> builtins.bool:
+        return self.device.type == "cuda"
+
+    def size(self, dim: builtins.int | None = None) -> Any:
+        if dim is not None and not self.ndim:
+            raise IndexError(f"size: a 0-d tensor has no dim {dim}")
+        return self.shape if dim is None else self._array.shape[axis_of("size", dim, self.ndim)]
+
+    def dim(self) -> builtins.int:
+        return self.ndim
+
+    def numel(self) -> builtins.int:
+        return self._array.size  # type: ignore[no-any-return]
+
+    nelement = numel
+
+    def is_floating_point(self) -> builtins.bool:
+        return self.dtype.kind == "f"
+
+    def is_contiguous(self) -> builtins.bool:
+        return self._array.flags.c_contiguous  # type: ignore[no-any-return]
+
+    def __len__(self) -> builtins.int:
+        if not self.ndim:
+            raise TypeError("a 0-d tensor has no length and cannot be iterated; use item()")
+        return self._array.shape[0]  # type: ignore[no-any-return]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, value: Operand) -> builtins.bool:
+        return builtins.bool((self == value).any())
+
+    # Its place in the graph.
+
+    @property
+    def requires_grad(self) -> builtins.bool:
+        return node_of(self) is not None
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: builtins.bool) -> None:
+        if wanted and not self.requires_grad:
+            make_leaf(self)
+        elif not wanted and self.requires_grad:
+            if not self.is_leaf:
+                raise RuntimeError("only a leaf's requires_grad can be changed; use detach()")
+            self._node = None
+
+    def requires_grad_(self, requires_grad: builtins.bool = True) -> Self:
+        self.requires_grad = requires_grad
+        return self
+
+    @property
+    def grad_fn(self) -> Node | None:
+        node = node_of(self)
+        return node if node is not None and node.parents else None
+
+    @property
+    def is_leaf(self) -> builtins.bool:
+        return self.grad_fn is None
+
+    @property
+    def grad(self) -> Tensor | None:
+        return self._grad
+
+    @grad.setter
+    def grad(self, grad: Tensor | None) -> None:
+        if grad is not None and _layout(grad) != _layout(self):
+            raise ShapeError(
+                f"cannot assign a grad of {_layout(grad)} to a tensor of {_layout(self)}"
+            )
+        self._grad = grad
+
+    @property
+    def data(self) -> Tensor:
+        """`detach()`. Assigning to it swaps in other memory, unrecorded."""
+        return self.detach()
+
+    @data.setter
+    def data(self, other: Tensor) -> None:
+        if not isinstance(other, Tensor):
+            raise TypeError(f"data must be a tensor, not {builtins.type(other).__name__}")
+        if other._array is self._array:
+            return
+        changed, trained = _layout(other) != _layout(self), self.requires_grad
+        if changed and trained and not (self.is_leaf and other.is_floating_point()):
+            raise RuntimeError(
+                f"cannot assign data of {_layout(other)} to this tensor; detach() it"
+            )
+        self._array, self._storage, self._view = other._array, share_storage(other), None
+        if changed:
+            self._grad = None
+            if trained:
+                make_leaf(self)
+
+    def detach(self) -> Tensor:
+        """A tensor on the same memory, with no history."""
+        return wrap(self._array, None, share_storage(self))
+
+    def detach_(self) -> Self:
+        self._node = self._view = None
+        return self
+
+    def _required_node(self, method: str) -> Node:
+        node = node_of(self)
+        if node is None:
+            raise RuntimeError(f"{method}: this tensor does not require grad, so it will get none")
+        return node
+
+    def retain_grad(self) -> None:
+        """Keep this tensor's gradient in `.grad`, as a leaf does."""
+        self._required_node("retain_grad").owner = weakref.ref(self)
+
+    def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
+        """Call `hook(grad)` when this tensor's gradient is complete. It may return another."""
+        node = self._required_node("register_hook")
+        if node.hooks is None:
+            node.hooks = GradientHooks()
+        return RemovableHandle(node.hooks, hook)
+
+    backward = backward
+
+    # Reading values out.
+
+    def _read(self, how: str) -> Array:
+        """The values on the host, to look at and not to keep."""
+        escape(how)
+        return self._xp.to_host(self._array)
+
+    def item(self) -> Any:
+        if self._array.size != 1:
+            raise ShapeError(
+                f"a tensor of shape {tuple(self.shape)} is not one value; use tolist(), or reduce "
+                "it with sum(), any() or all()"
+            )
+        return self._read("reading a value (item(), float(), int() or a branch)").item()
+
+    def tolist(self) -> Any:
+        return self._read("tolist()").tolist()
+
+    def __bool__(self) -> builtins.bool:
+        return builtins.bool(self.item())
+
+    def __float__(self) -> builtins.float:
+        return builtins.float(self.item())
+
+    def __int__(self) -> builtins.int:
+        return builtins.int(self.item())
+
+    def __index__(self) -> builtins.int:
+        if self.is_floating_point() or self.numel() != 1:
+            raise TypeError(f"only one integer can be a size or an index, not {_layout(self)}")
+        return builtins.int(self)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec or not self.ndim else repr(self)
+
+    __repr__ = printing.describe
+    numpy = exchange.numpy
+    __array__ = exchange.as_array
+    __dlpack__ = exchange.to_dlpack
+
+    def __dlpack_device__(self) -> Any:
+        return self._array.__dlpack_device__()
+
+    def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Self:
+        if not self.is_leaf:
+            raise RuntimeError("only a leaf tensor can be deep-copied; use detach().clone()")
+        twin = _rebuild(builtins.type(self), self.detach().clone(), self.requires_grad)
+        memo[id(self)] = twin
+        twin._grad = None if self._grad is None else self._grad.detach().clone()
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        return twin  # type: ignore[no-any-return]
+
+    def __copy__(self) -> Self:
+        return _rebuild(builtins.type(self), self, self.requires_grad)  # type: ignore[no-any-return]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        values = self._read("pickling")
+        return _unpickle, (builtins.type(self), values, str(self.device), self.requires_grad)
+
+    # Converting.
+
+    to = transfer.to
+    half = _converter(dtypes.float16)
+    float = _converter(dtypes.float32)
+    double = _converter(dtypes.float64)
+    byte = _converter(dtypes.uint8)
+    int = _converter(dtypes.int32)
+    long = _converter(dtypes.int64)
+    bool = _converter(dtypes.bool)
+
+    def cpu(self) -> Tensor:
+        return self.to("cpu")
+
+    def cuda(
+        self, device: devices.DeviceLike = None, non_blocking: builtins.bool = False
+    ) -> Tensor:
+        return self.to("cuda" if device is None else device)
+
+    def type(self, dtype: Any = None) -> Any:
+        """This tensor in a dtype, which may be given as `FloatTensor` or `LongTensor`."""
+        return str(self.dtype) if dtype is None else cast(self, dtypes.as_dtype(dtype))
+
+    def type_as(self, other: Tensor) -> Tensor:
+        return self.to(other)
+
+    def new_tensor(self, data: Any, **options: Unpack[Options]) -> Tensor:
+        return creation.tensor(data, **like(self, options))
+
+    def new_full(
+        self, size: Sequence[builtins.int], fill_value: Any, **options: Unpack[Options]
+    ) -> Tensor:
+        return creation.full(size, fill_value, **like(self, options))
+
+    def new_zeros(self, *size: Any, **options: Unpack[Options]) -> Tensor:
+        return creation.zeros(*size, **like(self, options))
+
+    def new_ones(self, *size: Any, **options: Unpack[Options]) -> Tensor:
+        return creation.ones(*size, **like(self, options))
+
+    # Operators. The commonest call `apply` themselves, which saves a call.
+
+    def __add__(self, other: Operand) -> Tensor:
+        return apply(Add, self, other)
+
+    def __sub__(self, other: Operand) -> Tensor:
+        return apply(Sub, self, other)
+
+    def __mul__(self, other: Operand) -> Tensor:
+        return apply(Mul, self, other)
+
+    def __truediv__(self, other: Operand) -> Tensor:
+        return apply(Div, self, other)
+
+    def __eq__(self, other: Any) -> Tensor:  # type: ignore[override]
+        return logic.eq(self, other) if isinstance(other, _COMPARABLE) else NotImplemented
+
+    def __ne__(self, other: Any) -> Tensor:  # type: ignore[override]
+        return logic.ne(self, other) if isinstance(other, _COMPARABLE) else NotImplemented
+
+    __hash__ = object.__hash__
+    __radd__ = __add__
+    __rmul__ = __mul__
+    __rsub__ = _reflected(elementwise.sub)
+    __rtruediv__ = _reflected(elementwise.div)
+    __floordiv__ = elementwise.floor_divide
+    __rfloordiv__ = _reflected(elementwise.floor_divide)
+    __mod__ = elementwise.remainder
+    __rmod__ = _reflected(elementwise.remainder)
+    __pow__ = elementwise.pow
+    __rpow__ = _reflected(elementwise.pow)
+    __matmul__ = linalg.matmul
+    __rmatmul__ = _reflected(linalg.matmul)
+    __and__ = __rand__ = logic.bitwise_and
+    __or__ = __ror__ = logic.bitwise_or
+    __xor__ = __rxor__ = logic.bitwise_xor
+    __lt__ = logic.lt
+    __le__ = logic.le
+    __gt__ = logic.gt
+    __ge__ = logic.ge
+    __invert__ = logic.bitwise_not
+    __neg__ = elementwise.neg
+    __pos__ = layout.clone
+    __abs__ = elementwise.abs
+    __getitem__ = index.getitem
+    __setitem__ = index.setitem
+
+    # Ops.
+
+    @property
+    def T(self) -> Tensor:
+        return self.permute(tuple(reversed(range(self.ndim))))
+
+    @property
+    def mT(self) -> Tensor:
+        return self.transpose(-2, -1)
+
+    def where(self, condition: Tensor, other: Operand) -> Tensor:
+        return elementwise.where(condition, self, other)  # type: ignore[no-any-return]
+
+    add = elementwise.add
+    sub = elementwise.sub
+    mul = elementwise.mul
+    div = elementwise.div
+    floor_divide = elementwise.floor_divide
+    remainder = elementwise.remainder
+    neg = elementwise.neg
+    pow = elementwise.pow
+    square = elementwise.square
+    sqrt = elementwise.sqrt
+    rsqrt = elementwise.rsqrt
+    reciprocal = elementwise.reciprocal
+    abs = elementwise.abs
+    sign = elementwise.sign
+    floor = elementwise.floor
+    ceil = elementwise.ceil
+    round = elementwise.round
+    relu = elementwise.relu
+    maximum = elementwise.maximum
+    minimum = elementwise.minimum
+    clamp = elementwise.clamp
+    clip = elementwise.clamp
+    masked_fill = elementwise.masked_fill
+    exp = transcendental.exp
+    expm1 = transcendental.expm1
+    log = transcendental.log
+    log1p = transcendental.log1p
+    log2 = transcendental.log2
+    log10 = transcendental.log10
+    sin = transcendental.sin
+    cos = transcendental.cos
+    tan = transcendental.tan
+    asin = transcendental.asin
+    acos = transcendental.acos
+    atan = transcendental.atan
+    sinh = transcendental.sinh
+    cosh = transcendental.cosh
+    tanh = transcendental.tanh
+    sigmoid = transcendental.sigmoid
+    erf = transcendental.erf
+    eq = logic.eq
+    ne = logic.ne
+    lt = logic.lt
+    le = logic.le
+    gt = logic.gt
+    ge = logic.ge
+    logical_and = logic.logical_and
+    logical_or = logic.logical_or
+    logical_not = logic.logical_not
+    isnan = logic.isnan
+    isinf = logic.isinf
+    isfinite = logic.isfinite
+    isclose = logic.isclose
+    allclose = logic.allclose
+    equal = logic.equal
+    sum = reduce.sum
+    mean = reduce.mean
+    prod = reduce.prod
+    var = reduce.var
+    std = reduce.std
+    norm = reduce.norm
+    max = reduce.max
+    min = reduce.min
+    amax = reduce.amax
+    amin = reduce.amin
+    argmax = reduce.argmax
+    argmin = reduce.argmin
+    any = reduce.any
+    all = reduce.all
+    logsumexp = reduce.logsumexp
+    cumsum = reduce.cumsum
+    softmax = normalised.softmax
+    log_softmax = normalised.log_softmax
+    sort = order.sort
+    argsort = order.argsort
+    topk = order.topk
+    unique = order.unique
+    histogram = order.histogram
+    matmul = linalg.matmul
+    mm = linalg.mm
+    bmm = linalg.bmm
+    mv = linalg.mv
+    dot = linalg.dot
+    outer = linalg.outer
+    clone = layout.clone
+    contiguous = layout.contiguous
+    reshape = layout.reshape
+    view = layout.view
+    view_as = layout.view_as
+    flatten = layout.flatten
+    ravel = layout.ravel
+    squeeze = layout.squeeze
+    unsqueeze = layout.unsqueeze
+    permute = layout.permute
+    transpose = layout.transpose
+    swapaxes = layout.transpose
+    movedim = layout.movedim
+    t = layout.t
+    expand = layout.expand
+    expand_as = layout.expand_as
+    repeat = layout.repeat
+    repeat_interleave = layout.repeat_interleave
+    split = layout.split
+    chunk = layout.chunk
+    unbind = layout.unbind
+    flip = layout.flip
+    roll = layout.roll
+    gather = index.gather
+    scatter = index.scatter
+    index_select = index.index_select
+    nonzero = index.nonzero
+    tril = index.tril
+    triu = index.triu
+    diag = index.diag
+    bernoulli = sampling.bernoulli
+    multinomial = sampling.multinomial
+
+    # In place.
+
+    def copy_(self, src: Tensor, non_blocking: builtins.bool = False) -> Tensor:
+        return write("copy_", self, src)
+
+    def fill_(self, value: Operand) -> Tensor:
+        return write("fill_", self, value)
+
+    def zero_(self) -> Tensor:
+        return write("zero_", self, 0)
+
+    add_ = __iadd__ = in_place(add)
+    sub_ = __isub__ = in_place(sub)
+    mul_ = __imul__ = in_place(mul)
+    div_ = __itruediv__ = in_place(div)
+    pow_ = __ipow__ = in_place(pow)
+    floor_divide_ = __ifloordiv__ = in_place(floor_divide)
+    remainder_ = __imod__ = in_place(remainder)
+    __iand__ = in_place(logic.bitwise_and)
+    __ior__ = in_place(logic.bitwise_or)
+    __ixor__ = in_place(logic.bitwise_xor)
+    clamp_ = clip_ = in_place(clamp)
+    neg_ = in_place(neg)
+    abs_ = in_place(abs)
+    sqrt_ = in_place(sqrt)
+    exp_ = in_place(exp)
+    log_ = in_place(log)
+    tanh_ = in_place(tanh)
+    sigmoid_ = in_place(sigmoid)
+    relu_ = in_place(relu)
+    floor_ = in_place(floor)
+    round_ = in_place(round)
+    masked_fill_ = in_place(masked_fill)
+    scatter_ = in_place(scatter)
+    tril_ = in_place(tril)
+    triu_ = in_place(triu)
+    normal_ = sampling.normal_
+    uniform_ = sampling.uniform_
+    bernoulli_ = sampling.bernoulli_
+
+
+Variable.tensor_type = Tensor
+_COMPARABLE: Any = (Tensor, int, float, np.generic, np.ndarray)
+
+
+def _layout(x: Tensor) -> str:
+    return f"shape {tuple(x.shape)}, {x.dtype} on {x.device}"
+
+
+def _rebuild(kind: type[Tensor], source: Tensor, requires_grad: bool) -> Any:
+    x = source.detach()
+    x.__class__ = kind
+    return x.requires_grad_(requires_grad)
+
+
+def _unpickle(kind: type[Tensor], values: Array, device: str, requires_grad: bool) -> Any:
+    return _rebuild(kind, creation.tensor(values, device=device), requires_grad)
+
+
+class legacy_constructor:
+    """`FloatTensor` and its kin: called with data, or with sizes for zeros."""
+
+    def __init__(self, dtype: dtypes.DType) -> None:
+        self.dtype = dtype
+
+    def __call__(self, *args: Any, device: devices.DeviceLike = None) -> Tensor:
+        if all(isinstance(arg, int | np.integer | Size) for arg in args):
+            return creation.zeros(*args or (0,), dtype=self.dtype, device=device)
+        return creation.tensor(*args, dtype=self.dtype, device=device)
+
+    def __instancecheck__(self, x: Any) -> bool:
+        return isinstance(x, Tensor) and x.dtype == self.dtype
+
+
+FloatTensor = legacy_constructor(dtypes.float32)
+DoubleTensor = legacy_constructor(dtypes.float64)
+LongTensor = legacy_constructor(dtypes.int64)
+
+
+class RowGradient(Tensor):
+    """A gradient held as its few rows that are not zero. An optimizer can update just those.
+
+    Any other use writes the zeros out, and from then on it is an ordinary Tensor.
+    """
+
+    rows: Rows | None
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+        self._node = self._storage = self._view = self._grad = None
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "_array" or self.rows is None:
+            raise AttributeError(f"'Tensor' object has no attribute {name!r}")
+        self._array = mode.run(dense, NAMESPACES[type(self.rows.source)], self.rows)
+        self.rows = None
+        return self._array
+
+
+Variable.row_gradient_type = RowGradient

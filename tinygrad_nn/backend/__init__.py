@@ -1,0 +1,1 @@
+"""All that differs between array libraries: dtypes, devices, kernels and random state."""

@@ -1,0 +1,60 @@
+"""The dtypes, which are NumPy's, and the rules for mixing them, which are PyTorch's."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Iterable
+from functools import reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+
+DType: TypeAlias = np.dtype[Any]
+
+bool: DType = np.dtype("bool")
+uint8: DType = np.dtype("uint8")
+int8: DType = np.dtype("int8")
+int16: DType = np.dtype("int16")
+int32: DType = np.dtype("int32")
+int64: DType = np.dtype("int64")
+float16: DType = np.dtype("float16")
+float32: DType = np.dtype("float32")
+float64: DType = np.dtype("float64")
+
+SUPPORTED = {d: d for d in (bool, uint8, int8, int16, int32, int64, float16, float32, float64)}
+DEFAULTS = {builtins.bool: bool, int: int64, float: float32}
+_CATEGORY = {"b": 0, "u": 1, "i": 1, "f": 2}
+
+
+def as_dtype(dtype: Any) -> DType:
+    """Check that tensors can have this dtype."""
+    try:
+        return SUPPORTED[np.dtype(dtype)]
+    except (KeyError, TypeError):
+        names = ", ".join(map(str, SUPPORTED))
+        raise TypeError(f"tensors cannot have dtype {dtype}; convert to one of {names}") from None
+
+
+def outranks(a: DType, b: DType) -> builtins.bool:
+    """Whether a is of a higher category than b: bool < integer < floating point."""
+    return _CATEGORY[a.kind] > _CATEGORY[b.kind]
+
+
+def promote(a: DType, b: DType) -> DType:
+    """The dtype of the higher category wins outright, so float32 with int64 is float32."""
+    return a if outranks(a, b) else b if outranks(b, a) else np.promote_types(a, b)
+
+
+def result_type(operands: Iterable[Any]) -> DType:
+    """The dtype in which arrays and Python numbers are combined.
+
+    A 0-d array, and after that a number, has a say only if it is of a higher category.
+    """
+    ranks: tuple[list[DType], ...] = ([], [], [])
+    for x in operands:
+        if type(x) in DEFAULTS:
+            ranks[2].append(DEFAULTS[type(x)])
+        else:
+            ranks[x.ndim == 0].append(x.dtype)
+    candidates = [reduce(promote, rank) for rank in ranks if rank]
+    return max(candidates, key=lambda dtype: _CATEGORY[dtype.kind])

@@ -1,0 +1,232 @@
+"""`xp`: the closed list of array functions that ops are written against.
+
+Most names are the array library's own. The methods are those that no library has, each defined
+once from the others. A device may serve a name with a faster kernel; these are the reference.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Annotated, Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+XP: TypeAlias = Any  # A Namespace, or the one that makes a rule run on Tensors.
+Array: TypeAlias = Any  # As an op's parameter: an operand, promoted to the common dtype.
+Index: TypeAlias = Annotated[Any, "index"]  # Labels, indices or a mask, which keep their dtype.
+Shape: TypeAlias = tuple[int, ...]
+Axes: TypeAlias = tuple[int, ...]
+
+ELEMENTWISE = (
+    *("add", "subtract", "multiply", "divide", "negative", "power", "remainder", "floor_divide"),
+    *("sqrt", "exp", "expm1", "log", "log1p", "log2", "log10", "abs", "sign", "floor", "ceil"),
+    *("rint", "sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "tanh"),
+    *("maximum", "minimum", "equal", "not_equal", "less", "less_equal", "greater"),
+    *("greater_equal", "isnan", "isinf", "isfinite", "bitwise_and", "bitwise_or", "bitwise_xor"),
+    *("invert", "right_shift", "where", "clip"),
+)
+REDUCTIONS = ("sum", "max", "min", "any", "all", "argmax", "argmin")
+CREATION = ("empty", "empty_like", "zeros", "zeros_like", "full", "arange")
+OTHERS = ("matmul", "tensordot", "concatenate", "cumsum", "nonzero", "unique", "searchsorted")
+VIEWS = ("broadcast_to",)
+LIBRARY_NAMES = ELEMENTWISE + REDUCTIONS + CREATION + OTHERS + VIEWS
+
+# erf x = tanh(x·P(x²)): a minimax fit on [0, 4.2], with a relative error under 1e-7.
+_ERF = (1.41896918e-7, -5.66907763e-6, 8.76401264e-5, -6.19790119e-4, -1.91826475e-4, 0.102769055)
+
+
+class Patch(NamedTuple):
+    """A gradient that is `values` at `index` and zero elsewhere, with the zeros left unsaid."""
+
+    shape: Shape
+    where: tuple[Any, ...]
+    values: Array
+
+
+class Rows(NamedTuple):
+    """A gradient that is zero in most rows: row ids[i] gets weights[i] · source[picks[i]]."""
+
+    shape: Shape
+    ids: Index
+    source: Array
+    picks: Index
+    weights: Array | None
+
+
+class Namespace:
+    """The array functions of one device."""
+
+    device: Any
+    patch = Patch
+
+    def __init__(self, library: Any) -> None:
+        self.library, self.array_type = library, library.ndarray
+        for name in LIBRARY_NAMES:
+            if not hasattr(self, name):
+                setattr(self, name, getattr(library, name))
+
+    # Memory and layout.
+
+    def from_host(xp: XP, array: Array) -> Array:
+        """A NumPy array's values on this device."""
+        return xp.library.asarray(array)
+
+    def to_host(xp: XP, array: Array) -> Array:
+        """An array's values in NumPy. On a GPU this waits for the device."""
+        return array
+
+    def transfer(xp: XP, x: Array, target: XP) -> Array:
+        return target.from_host(xp.to_host(x))
+
+    def copy(xp: XP, x: Array, order: str = "C", dtype: Any = None) -> Array:
+        return xp.library.array(x, dtype, order=order)
+
+    def astype(xp: XP, x: Array, dtype: Any) -> Array:
+        return x.astype(dtype)
+
+    def transpose(xp: XP, x: Array, axes: Sequence[int]) -> Array:
+        return x.transpose(axes)
+
+    def swap(xp: XP, x: Array) -> Array:
+        """Transpose each matrix of a stack."""
+        return x.swapaxes(-1, -2)
+
+    def as_strided(xp: XP, x: Array, shape: Shape, strides: Shape) -> Array:
+        return xp.library.lib.stride_tricks.as_strided(x, shape, strides)
+
+    def pad(xp: XP, x: Array, widths: Sequence[tuple[int, int]], value: float = 0) -> Array:
+        """x with a border of `value`, (before, after) wide on each axis. A negative width crops."""
+        x = x[tuple(slice(max(-a, 0), max(n + min(b, 0), 0)) for n, (a, b) in zip(x.shape, widths))]
+        if all(a <= 0 and b <= 0 for a, b in widths):
+            return x
+        grown = [(max(a, 0), n, max(b, 0)) for n, (a, b) in zip(x.shape, widths)]
+        out = xp.full(tuple(map(sum, grown)), value, x.dtype)
+        out[tuple(slice(a, a + n) for a, n, _ in grown)] = x
+        return out
+
+    def windows(xp: XP, x: Array, size: Shape, stride: Shape, dilation: Shape) -> Array:
+        """A view of x[n, h, w, c] as its sliding windows, [n, row, column, i, j, c]."""
+        (n, *sides, c), (sn, sh, sw, sc) = x.shape, x.strides
+        counts = [
+            (m - d * (k - 1) - 1) // s + 1 for m, k, s, d in zip(sides, size, stride, dilation)
+        ]
+        strides = (sn, sh * stride[0], sw * stride[1], sh * dilation[0], sw * dilation[1], sc)
+        return xp.as_strided(x, (n, *counts, *size, c), strides)
+
+    # Indexing by arrays.
+
+    def check_range(xp: XP, index: Index, low: int, high: int, message: str) -> None:
+        """Raise unless low <= index < high. `{}` in the message stands for the offender."""
+        if index.size:
+            flat = index.reshape(-1)
+            for value in (flat[flat.argmin()], flat[flat.argmax()]):
+                if not low <= value < high:
+                    raise IndexError(message.format(int(value)))
+
+    def check_labels(xp: XP, labels: Index, classes: int, ignore: int, message: str) -> Index:
+        """Check that each label is a class or `ignore`, and return the mask of those that count.
+
+        A device that can tell for free that they all count may return None.
+        """
+        counted = labels != ignore
+        xp.check_range(labels * counted, 0, classes, message)
+        return counted
+
+    def pick(xp: XP, x: Array, labels: Index) -> Array:
+        """x[i, labels[i]] for each row i."""
+        return xp.sum(xp.where(labels[:, None] == xp.arange(x.shape[1]), x, 0), (1,))
+
+    def minus_one_at(xp: XP, x: Array, labels: Index) -> Array:
+        """x - onehot(labels), which may be written over x."""
+        return xp.where(labels[:, None] == xp.arange(x.shape[1]), x - 1, x)
+
+    def take(xp: XP, x: Array, index: tuple[Any, ...]) -> Array:
+        """x[index], for a tuple of integer arrays and full slices."""
+        return x[index]
+
+    def put(xp: XP, x: Array, index: tuple[Any, ...], values: Array) -> None:
+        x[index] = values
+
+    def without(xp: XP, x: Array, index: tuple[Any, ...]) -> Array:
+        """A copy of x with zeros at `index`."""
+        y = xp.copy(x, "K")
+        xp.put(y, index, 0)
+        return y
+
+    def add_at(xp: XP, x: Array, index: tuple[Any, ...], values: Array) -> None:
+        """x[index] += values, where a repeated index adds each time."""
+        xp.library.add.at(x, index, values)
+
+    def add_rows(
+        xp: XP, out: Array, ids: Index, source: Array, picks: Index, weights: Array | None
+    ) -> None:
+        """out[ids[i]] += weights[i] · source[picks[i]]: a sparse matrix times a dense one."""
+        rows = xp.take(source, (picks,))
+        xp.add_at(out, (ids,), rows if weights is None else rows * weights[:, None])
+
+    def distinct(xp: XP, ids: Index, limit: int) -> tuple[Index, Index]:
+        """The distinct values among ids, all under `limit`, and each id's place among them."""
+        found, places = xp.unique(ids, return_inverse=True)
+        return found, places
+
+    def argsort(xp: XP, x: Array, axis: int) -> Index:
+        return xp.library.argsort(x, axis, kind="stable")
+
+    # Arithmetic.
+
+    def add_into(xp: XP, total: Array, part: Array) -> Array:
+        total += part
+        return total
+
+    def raise_to(xp: XP, x: Array, n: float) -> Array:
+        """xⁿ in a new array. A few products or a root are many times faster than `power`."""
+        if n in (2, 3, 4):
+            return (x if n == 2 else xp.raise_to(x, n - 1)) * x
+        if n == 0.5:
+            return xp.sqrt(x)
+        if n in (-0.5, -1, -2) and x.dtype.kind == "f":
+            return 1 / xp.raise_to(x, -n)
+        return xp.copy(x, "K") if n == 1 else xp.power(x, n)
+
+    def sigmoid(xp: XP, x: Array) -> Array:
+        return 1 / (1 + xp.exp(-x))  # If exp overflows, 1 / inf is the right limit.
+
+    def erf(xp: XP, x: Array) -> Array:
+        if x.dtype == np.float64:
+            return xp.erf64(x)
+        x = xp.clip(x, -4.2, 4.2)
+        square, polynomial = x * x, _ERF[0]
+        for coefficient in (*_ERF[1:], 1.12837927):
+            polynomial = polynomial * square + coefficient
+        return xp.tanh(x * polynomial)
+
+    def erf64(xp: XP, x: Array) -> Array:
+        return xp.from_host(np.vectorize(math.erf, otypes=[np.float64])(xp.to_host(x)))
+
+    def sum_of_products(xp: XP, a: Array, b: Array, axis: Axes) -> Array:
+        """sum(a · b) over `axis`, keeping those axes, for a and b of one shape."""
+        return xp.sum(a * b, axis, keepdims=True)
+
+    def window_products(
+        xp: XP, windows: Array, right: Array | None, left: Array | None
+    ) -> tuple[Array | None, Array | None]:
+        """U @ right and Uᵀ @ left, where U is `windows` read as a matrix [(n, h, w), (i, j, c)]."""
+        turned = xp.transpose(windows, (3, 4, 5, 0, 1, 2))
+        return (
+            None if right is None else xp.tensordot(windows, right, 3),
+            None if left is None else xp.tensordot(turned, left, 3),
+        )
+
+    def chance(xp: XP, shape: Shape, p: float, key: Sequence[Any]) -> Index:
+        """A mask that is true with probability p: a hash of each position and two random words.
+
+        Being plain arithmetic, it gives the same mask on every device, and fuses.
+        """
+        bits = xp.arange(math.prod(shape), dtype=np.uint32).reshape(shape)
+        for word, factor, shift in zip(key, (0x9E3779B1, 0x85EBCA6B), (16, 13)):
+            bits += word
+            bits *= factor
+            bits ^= bits >> shift
+        bits *= 0xC2B2AE35
+        return bits < min(round(p * 2**32), 2**32 - 1)

@@ -1,0 +1,134 @@
+"""Starting a backward pass from Tensors, and delivering what it finds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .backend.namespace import XP, Array, Rows
+from .errors import ShapeError
+from .graph import Node, backpropagate, now
+from .mode import escape, mode
+from .ops.apply import Clone, constant
+from .ops.recorder import RECORDER
+from .variable import Variable, node_of, storage_of, wrap
+
+if TYPE_CHECKING:
+    from ._tensor import Tensor
+
+
+def seed(output: Tensor, gradient: Tensor | None) -> tuple[Node, Tensor]:
+    """Where a pass starts: a node, and the gradient of its output, which for a loss is 1."""
+    node, shape = node_of(output), output._array.shape
+    if node is None:
+        raise RuntimeError(
+            "backward: this tensor does not require grad, so it has no graph. It was made under "
+            "no_grad, detached, or computed only from tensors without requires_grad=True."
+        )
+    if gradient is None:
+        if output._array.size != 1:
+            raise RuntimeError(
+                f"backward: the output has shape {shape}, not one value. Reduce it with sum() or "
+                "mean(), or pass a gradient of that shape."
+            )
+        return node, constant(1, node.dtype, node.xp, shape)
+    if not isinstance(gradient, Variable):
+        raise TypeError(f"backward: the gradient must be a tensor, not {type(gradient).__name__}")
+    if gradient.shape != shape or gradient._xp is not node.xp:
+        raise ShapeError(
+            f"backward: the output is {shape} on {output.device}, but the gradient is "
+            f"{tuple(gradient.shape)} on {gradient.device}"
+        )
+    return node, gradient.to(node.dtype)
+
+
+def differentiate(
+    seeds: list[tuple[Node, Tensor]],
+    wanted: set[Node] | None,
+    retain_graph: bool | None,
+    create_graph: bool,
+) -> dict[Node, Tensor]:
+    """`backpropagate`, from Tensors to Tensors."""
+    retain = create_graph if retain_graph is None else retain_graph
+    before, mode.grad_enabled = mode.grad_enabled, create_graph
+    try:
+        if create_graph:
+            return backpropagate(seeds, wanted, retain, RECORDER)
+        found = backpropagate([(node, grad._array) for node, grad in seeds], wanted, retain)
+    finally:
+        mode.grad_enabled = before
+    return {node: _as_tensor(node.xp, grad) for node, grad in found.items()}
+
+
+def _as_tensor(xp: XP, grad: Any) -> Tensor:
+    if type(grad) is xp.array_type:
+        return wrap(grad)
+    if type(grad) is Rows:
+        return Variable.row_gradient_type(grad)
+    return wrap(np.array(grad))  # NumPy makes a scalar of a 0-d result.
+
+
+def backward(
+    input: Tensor,
+    gradient: Tensor | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+) -> None:
+    """Add the gradient of this tensor to the `.grad` of every leaf that it came from."""
+    deliver(differentiate([seed(input, gradient)], None, retain_graph, create_graph), create_graph)
+
+
+def deliver(found: dict[Node, Tensor], create_graph: bool) -> None:
+    for node, grad in found.items():
+        x = node.owner()
+        if x is None or x._node is not node:
+            continue
+        if x._grad is None:
+            x._grad = grad
+        elif create_graph or x._grad._node is not None:
+            x._grad = x._grad + grad if create_graph else x._grad.detach() + grad
+        else:
+            mode.run(_add_into, node.xp, x._grad._array, grad._array)
+            storage_of(x._grad).stamp[0] = now()
+
+
+def _add_into(xp: XP, total: Array, part: Array) -> None:
+    xp.add_into(total, part)
+
+
+class RemovableHandle:
+    """What registering a hook returns. `remove()` takes the hook off again."""
+
+    def __init__(self, hooks: dict[Any, Any], hook: Callable[..., Any]) -> None:
+        self.hooks, self.key = hooks, object()
+        hooks[self.key] = hook
+
+    def remove(self) -> None:
+        self.hooks.pop(self.key, None)
+
+    def __enter__(self) -> RemovableHandle:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.remove()
+
+
+class GradientHooks(dict[Any, Callable[..., Any]]):
+    """The hooks of one node. Each sees a copy of the gradient, and may return another."""
+
+    def __call__(self, xp: XP, grad: Any) -> Any:
+        escape("a gradient hook")
+        x = grad.clone() if xp is RECORDER else wrap(mode.run(Clone.forward, xp, grad, "K"))
+        for hook in list(self.values()):
+            result = hook(x)
+            if result is None:
+                continue
+            if (result.shape, result.dtype, result.device) != (x.shape, x.dtype, x.device):
+                raise ShapeError(
+                    f"a gradient hook was given {tuple(x.shape)} {x.dtype} on {x.device}, but "
+                    f"returned {tuple(result.shape)} {result.dtype} on {result.device}"
+                )
+            x = result
+        return x if xp is RECORDER else x._array

@@ -1,0 +1,48 @@
+"""Handing a tensor's memory to outside code, whose writes no stamp can see.
+
+From then on, graphs save copies of it. Memory that a graph has saved already goes out read-only, or
+as a copy where that cannot be said.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from .backend.namespace import Array
+from .mode import escape, mode
+from .variable import storage_of
+
+if TYPE_CHECKING:
+    from ._tensor import Tensor
+
+
+def _may_share(x: Tensor, how: str) -> bool:
+    escape(how)
+    if x.requires_grad and mode.grad_enabled:
+        raise RuntimeError(f"{how}: this tensor requires grad; call detach() on it first")
+    storage = storage_of(x)
+    storage.exposed = storage.exposed or not storage.saved_by_a_graph
+    return storage.exposed
+
+
+def numpy(input: Tensor, *, force: bool = False) -> Array:
+    """An array on the same memory. `force` first detaches the tensor and brings it to the CPU."""
+    x = input.detach().cpu() if force else input
+    if x.is_cuda:
+        raise TypeError(f"numpy(): this tensor is on {x.device}; call cpu() on it first")
+    array = x._array.view()
+    if not _may_share(x, "numpy()"):
+        array.flags.writeable = False
+    return array
+
+
+def as_array(input: Tensor, dtype: Any = None, copy: bool | None = None) -> Array:
+    """What `np.asarray` and `np.array` call."""
+    if copy or (dtype is not None and dtype != input.dtype):
+        return numpy(input.clone()).astype(dtype or input.dtype, copy=False)
+    return numpy(input)
+
+
+def to_dlpack(input: Tensor, **options: Any) -> Any:
+    shared = _may_share(input, "DLPack")
+    return (input._array if shared else input._array.copy()).__dlpack__(**options)

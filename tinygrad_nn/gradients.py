@@ -1,0 +1,74 @@
+"""Adding up the parts of a gradient, whichever form they come in.
+
+A rule may return an array of the output's shape, even if its input was broadcast; a `Patch` or
+`Rows`, if most of the gradient is zero; or, to a node with several outputs, a dict by output.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from .backend.namespace import XP, Array, Patch, Rows, Shape
+
+if TYPE_CHECKING:
+    from .graph import Node
+
+
+def unbroadcast(xp: XP, grad: Array, shape: Shape) -> Array:
+    """A value that was broadcast was used many times, so its gradient is the sum over the uses."""
+    extra = grad.ndim - len(shape)
+    stretched = [extra + i for i, n in enumerate(shape) if n != grad.shape[extra + i]]
+    axes = (*range(extra), *stretched)
+    if not axes:
+        return grad
+    grad = xp.sum(grad, axes)
+    return grad.reshape(shape) if stretched else grad
+
+
+def accumulate(xp: XP, node: Node, total: Any, part: Any, private: bool) -> Any:
+    """total + part, as a gradient for `node` in memory that nothing else can see.
+
+    `total` is None for the first part. If it is `private`, it is added into, which keeps a loop
+    over the slices of one tensor linear in time.
+    """
+    if type(part) is dict:
+        if total is None:
+            return part
+        total.update(part)
+        return total
+    if type(total) is Rows:
+        total, private = dense(xp, total), True
+    if type(part) is Rows and total is None and not node.parents:
+        return part  # An optimizer can use it as it is.
+    if type(part) in (Patch, Rows):
+        if total is None:
+            return dense(xp, part)
+        return _add_sparse(xp, total if private and total.ndim else xp.copy(total), part)
+
+    given = part
+    if part.shape != node.shape:
+        part = unbroadcast(xp, part, node.shape)
+    if part.dtype != node.dtype:
+        part = xp.astype(part, node.dtype)
+    if total is None:
+        return xp.copy(part, "K") if part is given else part
+    return xp.add_into(total, part) if private else total + part
+
+
+def dense(xp: XP, grad: Any) -> Array:
+    """A gradient with its zeros written out."""
+    if type(grad) is Patch:
+        return _add_sparse(xp, xp.zeros(grad.shape, grad.values.dtype), grad)
+    if type(grad) is Rows:
+        return _add_sparse(xp, xp.zeros(grad.shape, grad.source.dtype), grad)
+    return grad
+
+
+def _add_sparse(xp: XP, total: Array, part: Patch | Rows) -> Array:
+    if isinstance(part, Rows):
+        xp.add_rows(total, part.ids, part.source, part.picks, part.weights)
+    elif any(hasattr(index, "shape") for index in part.where):
+        xp.add_at(total, part.where, part.values)
+    else:
+        xp.add_into(total[part.where], part.values)
+    return total

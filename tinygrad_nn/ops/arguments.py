@@ -1,0 +1,64 @@
+"""Checking and normalising the arguments that many ops share."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, ParamSpec, TypeAlias, TypeVar
+
+from ..backend.namespace import Axes, Shape
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Dims: TypeAlias = int | Sequence[int] | None
+_NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim"}
+
+
+class ValuesAndIndices(NamedTuple):
+    values: Any
+    indices: Any
+
+
+def numpy_names(function: Callable[P, T]) -> Callable[P, T]:
+    """Accept `axis=` and `keepdims=` for `dim=` and `keepdim=`."""
+
+    @functools.wraps(function)
+    def renamed(*args: P.args, **kwargs: P.kwargs) -> T:
+        for theirs, ours in _NUMPY_NAMES.items():
+            if theirs in kwargs and ours not in kwargs:
+                kwargs[ours] = kwargs.pop(theirs)
+        return function(*args, **kwargs)
+
+    return renamed
+
+
+def axis_of(op: str, dim: int, ndim: int) -> int:
+    """`dim` counted from the left. A 0-d tensor accepts 0 and -1."""
+    count = ndim or 1
+    if not -count <= dim < count:
+        raise IndexError(f"{op}: dim {dim} is out of range; use {-count} to {count - 1}")
+    return operator.index(dim) % count
+
+
+def axes_of(op: str, dim: Dims, ndim: int) -> Axes:
+    """The sorted axes that `dim` names. None, or an empty sequence, names them all."""
+    dims = () if dim is None else dim if isinstance(dim, Sequence) else (dim,)
+    axes = {axis_of(op, d, ndim) for d in dims}
+    if len(axes) != len(dims):
+        raise ValueError(f"{op}: dim {dim} names an axis twice")
+    return tuple(sorted(axes)) if axes and ndim else tuple(range(ndim))
+
+
+def sizes_of(sizes: Sequence[Any]) -> Shape:
+    """The sizes from either `f(2, 3)` or `f((2, 3))`."""
+    if len(sizes) == 1 and isinstance(sizes[0], Sequence):
+        sizes = sizes[0]
+    return tuple(map(operator.index, sizes))
+
+
+def check_integers(op: str, what: str, index: Any) -> None:
+    if not hasattr(index, "_array"):
+        raise TypeError(f"{op}: {what} must be a tensor, not {type(index).__name__}")
+    if index._array.dtype.kind not in "iu":
+        raise TypeError(f"{op}: {what} must hold integers, not {index.dtype}; use .long()")

@@ -1,0 +1,315 @@
+"""Ops that treat each element alone. Operands broadcast."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from ..backend.dtypes import result_type
+from ..backend.namespace import XP, Array, Index
+from ..variable import Variable
+from .apply import apply, cast, constant
+from .op import Op
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+Operand: TypeAlias = "Tensor | float"
+
+
+class Add(Op):
+    """y = a + b."""
+
+    def forward(xp: XP, a: Array, b: Array) -> Array:
+        return a + b
+
+    def backward(xp: XP, grad: Array) -> tuple[Array, Array]:
+        return grad, grad
+
+
+class Sub(Op):
+    """y = a - b."""
+
+    def forward(xp: XP, a: Array, b: Array) -> Array:
+        return a - b
+
+    def backward_a(xp: XP, grad: Array) -> Array:
+        return grad
+
+    def backward_b(xp: XP, grad: Array) -> Array:
+        return -grad
+
+
+class Mul(Op):
+    """y = a·b, so dy/da = b and dy/db = a."""
+
+    def forward(xp: XP, a: Array, b: Array) -> Array:
+        return a * b
+
+    def backward_a(xp: XP, grad: Array, b: Array) -> Array:
+        return grad * b
+
+    def backward_b(xp: XP, grad: Array, a: Array) -> Array:
+        return grad * a
+
+
+class Div(Op):
+    """y = a / b, so dy/da = 1 / b and dy/db = -a / b²."""
+
+    floating = True
+
+    def forward(xp: XP, a: Array, b: Array) -> Array:
+        return a / b
+
+    def backward_a(xp: XP, grad: Array, b: Array) -> Array:
+        return grad / b
+
+    def backward_b(xp: XP, grad: Array, a: Array, b: Array) -> Array:
+        return -grad * (a / b / b)
+
+
+class Neg(Op):
+    """y = -x."""
+
+    def forward(xp: XP, x: Array) -> Array:
+        return -x
+
+    def backward(xp: XP, grad: Array) -> Array:
+        return -grad
+
+
+class Power(Op):
+    """y = xⁿ for a number n, so dy/dx = n·xⁿ⁻¹. x⁰ is constant, even at 0."""
+
+    def forward(xp: XP, x: Array, n: Array) -> Array:
+        return xp.raise_to(x, n)
+
+    def backward_x(xp: XP, grad: Array, x: Array, n: Array) -> Array:
+        return grad * (n * xp.raise_to(x, n - 1)) if n else xp.zeros_like(grad)
+
+
+class Pow(Op):
+    """y = aᵇ, so dy/da = b·aᵇ⁻¹ and dy/db = aᵇ·log a. The masks keep 0·∞ out of both."""
+
+    def forward(xp: XP, a: Array, b: Array) -> Array:
+        return a**b
+
+    def backward_a(xp: XP, grad: Array, a: Array, b: Array) -> Array:
+        return grad * b * xp.where((a == 0) & (b == 0), 1, a) ** (b - 1)
+
+    def backward_b(xp: XP, grad: Array, a: Array, b: Array, y: Array) -> Array:
+        return grad * y * xp.log(xp.where((a == 0) & (b >= 0), 1, a))
+
+
+class Remainder(Op):
+    """y = a - b·floor(a / b)."""
+
+    def forward(xp: XP, a: Array, b: Array) -> Array:
+        return a % b
+
+    def backward_a(xp: XP, grad: Array) -> Array:
+        return grad
+
+    def backward_b(xp: XP, grad: Array, a: Array, b: Array) -> Array:
+        return -grad * (a // b)
+
+
+class Sqrt(Op):
+    """y = √x, so dy/dx = 1 / 2y."""
+
+    floating = True
+
+    def forward(xp: XP, x: Array) -> Array:
+        return xp.sqrt(x)
+
+    def backward(xp: XP, grad: Array, y: Array) -> Array:
+        return grad / (2 * y)
+
+
+class Abs(Op):
+    """y = |x|, so dy/dx = sign x."""
+
+    def forward(xp: XP, x: Array) -> Array:
+        return xp.abs(x)
+
+    def backward(xp: XP, grad: Array, x: Array) -> Array:
+        return grad * xp.sign(x)
+
+
+class Step(Op):
+    """y = f(x), where f (sign, floor, ceil or rint) is constant between its steps."""
+
+    def forward(xp: XP, x: Array, f: str) -> Array:
+        return getattr(xp, f)(x) if x.dtype.kind == "f" or f == "sign" else xp.copy(x)
+
+    def backward(xp: XP, grad: Array) -> Array:
+        return xp.zeros_like(grad)
+
+
+class Relu(Op):
+    """y = max(x, 0), so dy/dx is 1 where y > 0, and 0 elsewhere."""
+
+    def forward(xp: XP, x: Array) -> Array:
+        return xp.clip(x, 0, math.inf) if x.dtype.kind == "f" else xp.maximum(x, 0)
+
+    def backward(xp: XP, grad: Array, y: Array) -> Array:
+        return xp.where(y != 0, grad, 0)
+
+
+class Extreme(Op):
+    """y = the larger of a and b, or the smaller. The winner gets the gradient; a tie shares it."""
+
+    def forward(xp: XP, a: Array, b: Array, larger: bool) -> Array:
+        return xp.maximum(a, b) if larger else xp.minimum(a, b)
+
+    def backward_a(xp: XP, grad: Array, a: Array, b: Array, larger: bool) -> Array:
+        return xp.where(a < b if larger else a > b, 0, xp.where(a == b, grad / 2, grad))
+
+    def backward_b(xp: XP, grad: Array, a: Array, b: Array, larger: bool) -> Array:
+        return xp.where(b < a if larger else b > a, 0, xp.where(a == b, grad / 2, grad))
+
+
+class Where(Op):
+    """y = a where the mask is true, and b elsewhere. It selects, so a NaN not chosen is lost."""
+
+    def forward(xp: XP, mask: Index, a: Array, b: Array) -> Array:
+        return xp.where(mask, a, b)
+
+    def backward_a(xp: XP, grad: Array, mask: Index) -> Array:
+        return xp.where(mask, grad, 0)
+
+    def backward_b(xp: XP, grad: Array, mask: Index) -> Array:
+        return xp.where(~mask, grad, 0)
+
+
+class FloorDivide(Op):
+    """y = floor(a / b), which is constant between its steps."""
+
+    def forward(xp: XP, a: Array, b: Array) -> Array:
+        return a // b
+
+    def backward(xp: XP, grad: Array) -> tuple[Array, Array]:
+        return xp.zeros_like(grad), xp.zeros_like(grad)
+
+
+def add(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
+    """input + alpha·other."""
+    return apply(Add, input, other if alpha == 1 else other * alpha)
+
+
+def sub(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
+    """input - alpha·other."""
+    return apply(Sub, input, other if alpha == 1 else other * alpha)
+
+
+def mul(input: Operand, other: Operand) -> Tensor:
+    return apply(Mul, input, other)
+
+
+def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
+    if rounding_mode not in (None, "floor"):
+        raise ValueError(f"div: rounding_mode must be None or 'floor', not {rounding_mode!r}")
+    return floor_divide(input, other) if rounding_mode else apply(Div, input, other)
+
+
+def floor_divide(input: Operand, other: Operand) -> Tensor:
+    return apply(FloorDivide, input, _divisor("floor_divide", input, other))
+
+
+def remainder(input: Operand, other: Operand) -> Tensor:
+    return apply(Remainder, input, _divisor("remainder", input, other))
+
+
+def _divisor(op: str, a: Any, b: Any) -> Any:
+    """NumPy divides integers by zero and answers 0."""
+    whole = all(x.dtype.kind != "f" if hasattr(x, "dtype") else type(x) is int for x in (a, b))
+    if whole and ((b == 0).any() if hasattr(b, "dtype") else b == 0):
+        raise ZeroDivisionError(f"{op}: integer division by zero")
+    return b
+
+
+def neg(input: Tensor) -> Tensor:
+    return apply(Neg, input)
+
+
+def pow(input: Any, exponent: Any) -> Tensor:
+    if not isinstance(exponent, Variable):
+        return apply(Power, input, exponent)
+    if isinstance(input, int | float):
+        number = float(input) if isinstance(input, float) else int(input)
+        input = constant(number, result_type([number, exponent._array]), exponent._xp)
+    return apply(Pow, input, exponent)
+
+
+def square(input: Tensor) -> Tensor:
+    return apply(Power, input, 2)
+
+
+def sqrt(input: Tensor) -> Tensor:
+    return apply(Sqrt, input)
+
+
+def rsqrt(input: Tensor) -> Tensor:
+    return apply(Power, input, -0.5)
+
+
+def reciprocal(input: Tensor) -> Tensor:
+    return apply(Div, 1, input)
+
+
+def abs(input: Tensor) -> Tensor:
+    return apply(Abs, input)
+
+
+def sign(input: Tensor) -> Tensor:
+    return apply(Step, input, "sign")
+
+
+def floor(input: Tensor) -> Tensor:
+    return apply(Step, input, "floor")
+
+
+def ceil(input: Tensor) -> Tensor:
+    return apply(Step, input, "ceil")
+
+
+def round(input: Tensor, *, decimals: int = 0) -> Tensor:
+    """Halves go to the even neighbour."""
+    if decimals:
+        return round(input * 10.0**decimals) / 10.0**decimals
+    return apply(Step, input, "rint")
+
+
+def relu(input: Tensor) -> Tensor:
+    return apply(Relu, input)
+
+
+def maximum(input: Operand, other: Operand) -> Tensor:
+    return apply(Extreme, input, other, True)
+
+
+def minimum(input: Operand, other: Operand) -> Tensor:
+    return apply(Extreme, input, other, False)
+
+
+def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    """input, held between the bounds. An element that is on a bound keeps its gradient."""
+    if min is None and max is None:
+        raise ValueError("clamp: give min, max or both")
+    if min is not None:
+        input = apply(Where, input < min, min, input)
+    return input if max is None else apply(Where, input > max, max, input)
+
+
+def where(condition: Tensor, input: Operand | None = None, other: Operand | None = None) -> Any:
+    """input where the condition holds, and other elsewhere. Alone, the indices where it holds."""
+    if input is None and other is None:
+        return condition.nonzero(as_tuple=True)
+    if not isinstance(condition, Variable) or condition.dtype != bool:
+        found = getattr(condition, "dtype", type(condition).__name__)
+        raise TypeError(f"where: the mask must be a bool tensor, not {found}; use .bool()")
+    return apply(Where, condition, input, other)
+
+
+def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
+    return cast(where(mask, value, input), input.dtype)

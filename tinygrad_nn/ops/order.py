@@ -1,0 +1,90 @@
+"""Sorting and counting. Sorted values are gathered by their indices, which gives their gradient."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ..backend.namespace import XP, Array
+from .apply import apply
+from .arguments import ValuesAndIndices, axis_of, numpy_names
+from .op import Op
+from .shape import along
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+
+class Argsort(Op):
+    """Ties keep their order, and NaN counts as the largest value."""
+
+    def forward(xp: XP, x: Array, axis: int, descending: bool) -> Array:
+        if not descending:
+            return xp.argsort(x, axis)
+        backwards = along(axis, slice(None, None, -1))
+        return x.shape[axis] - 1 - xp.argsort(x[backwards], axis)[backwards]
+
+
+class Histogram(NamedTuple):
+    hist: Tensor
+    bin_edges: Tensor
+
+
+@numpy_names
+def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = True) -> Tensor:
+    axis = axis_of("argsort", dim, input.ndim)
+    return apply(Argsort, input, axis, descending) if input.ndim else input.argmax()
+
+
+@numpy_names
+def sort(
+    input: Tensor, dim: int = -1, descending: bool = False, stable: bool = True
+) -> ValuesAndIndices:
+    indices = argsort(input, dim, descending)
+    return ValuesAndIndices(input.gather(dim, indices), indices)
+
+
+@numpy_names
+def topk(
+    input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
+) -> ValuesAndIndices:
+    indices = argsort(input, dim, largest)
+    n = input.size(dim) if input.ndim else 1
+    if not 0 <= k <= n:
+        raise ValueError(f"topk: k is {k}, but dim {dim} has {n} elements")
+    if input.ndim:
+        indices = indices[along(dim % input.ndim, slice(k))].contiguous()
+    return ValuesAndIndices(input.gather(dim, indices), indices)
+
+
+@numpy_names
+def unique(
+    input: Tensor,
+    sorted: bool = True,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    dim: int | None = None,
+) -> Any:
+    """The distinct values, in order. They are found on the host, and have no gradient."""
+    values, inverse, counts = np.unique(
+        input._read("unique"), return_inverse=True, return_counts=True, axis=dim, equal_nan=False
+    )
+    found = [values] + [inverse.reshape(input.shape if dim is None else -1)] * return_inverse
+    tensors = tuple(input.new_tensor(a, dtype=a.dtype) for a in found + [counts] * return_counts)
+    return tensors if tensors[1:] else tensors[0]
+
+
+def histogram(
+    input: Tensor,
+    bins: int | Tensor = 100,
+    *,
+    range: tuple[float, float] | None = None,
+    weight: Tensor | None = None,
+    density: bool = False,
+) -> Histogram:
+    """Counts and bin edges. They are found on the host, and have no gradient."""
+    edges: Any = bins if isinstance(bins, int) else bins._read("histogram")
+    weights = None if weight is None else weight._read("histogram")
+    found = np.histogram(input._read("histogram"), edges, range, density, weights)
+    return Histogram(*map(input.new_tensor, found))

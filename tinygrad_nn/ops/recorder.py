@@ -1,0 +1,69 @@
+"""`xp` for Tensors. A rule that runs on it records a graph, so its result can be differentiated."""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING, Any
+
+from ..backend.namespace import XP, Axes, Shape
+from . import elementwise, index, reduce, shape, transcendental
+from .apply import Clone, apply, cast
+from .views import Put
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+
+class Recorder:
+    """The names of `Namespace` that rules use."""
+
+    array_type = None
+
+    def __init__(self) -> None:
+        for name in (
+            "exp",
+            "expm1",
+            "log",
+            "log1p",
+            "sin",
+            "cos",
+            "sinh",
+            "cosh",
+            "tanh",
+            "sigmoid",
+            "erf",
+        ):
+            setattr(self, name, getattr(transcendental, name))
+        for name in ("sqrt", "abs", "sign", "maximum", "minimum", "where"):
+            setattr(self, name, getattr(elementwise, name))
+        self.run, self.add_into, self.raise_to = operator.call, elementwise.add, elementwise.pow
+        self.transpose, self.broadcast_to = shape.permute, shape.expand
+        self.astype, self.clip = cast, elementwise.clamp
+        self.sum, self.cumsum = reduce.sum, reduce.cumsum
+
+    def copy(self, x: Tensor, order: str = "C") -> Tensor:
+        return apply(Clone, x, order)
+
+    def zeros_like(self, x: Tensor) -> Tensor:
+        return x.new_zeros(x.shape)
+
+    def swap(self, x: Tensor) -> Tensor:
+        return x.mT
+
+    def transfer(self, x: Tensor, target: XP) -> Tensor:
+        return x.to(target.device)
+
+    def sum_of_products(self, a: Tensor, b: Tensor, axis: Axes) -> Tensor:
+        return reduce.sum(a * b, axis, True)
+
+    def take(self, x: Tensor, where: tuple[Any, ...]) -> Tensor:
+        return apply(index.Take, x, *where)
+
+    def without(self, x: Tensor, where: tuple[Any, ...]) -> Tensor:
+        return apply(Put, x, 0, *where)
+
+    def patch(self, shape: Shape, where: tuple[Any, ...], values: Tensor) -> Tensor:
+        return apply(index.Spread, values, shape, *where)
+
+
+RECORDER: XP = Recorder()

@@ -1,0 +1,260 @@
+"""Ops that reduce axes: sums, extremes and statistics."""
+
+from __future__ import annotations
+
+import builtins
+import math
+from typing import TYPE_CHECKING, Any
+
+from ..backend.dtypes import DType, as_dtype, float32, int64
+from ..backend.namespace import XP, Array, Axes, Shape
+from ..errors import ShapeError
+from ..variable import Variable
+from .apply import apply, cast
+from .arguments import Dims, ValuesAndIndices, axes_of, axis_of, numpy_names
+from .elementwise import maximum, minimum, where
+from .op import Op
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+
+def kept(shape: Shape, axes: Axes) -> Shape:
+    """The shape of a reduction that keeps its axes."""
+    return tuple(1 if i in axes else n for i, n in enumerate(shape))
+
+
+class Sum(Op):
+    """y = Σ x. Every term has a slope of 1, so each gets the whole gradient."""
+
+    def forward(xp: XP, x: Array, axes: Axes, keepdims: bool) -> Array:
+        return xp.sum(x, axes, keepdims=keepdims)
+
+    def backward(xp: XP, grad: Array, x_shape: Shape, axes: Axes) -> Array:
+        return xp.broadcast_to(grad.reshape(kept(x_shape, axes)), x_shape)
+
+
+class Extremum(Op):
+    """y = max x, or min x. The elements that equal y share its gradient evenly."""
+
+    def forward(xp: XP, x: Array, f: str, axes: Axes, keepdims: bool) -> Array:
+        return getattr(xp, f)(x, axes, keepdims=keepdims)
+
+    def backward(xp: XP, grad: Array, x: Array, y: Array, axes: Axes) -> Array:
+        shape = kept(x.shape, axes)
+        winners = (x == y.reshape(shape)) | (x != x)
+        count = xp.sum(xp.astype(winners, x.dtype), axes, keepdims=True)
+        return xp.where(winners, grad.reshape(shape) / count, 0)
+
+
+class Search(Op):
+    """any, all, argmax or argmin, none of which has a gradient."""
+
+    def forward(xp: XP, x: Array, f: str, axis: Any, keepdims: bool) -> Array:
+        return getattr(xp, f)(x, axis, keepdims=keepdims)
+
+
+class Root(Op):
+    """y = x^(1/p), the last step of a norm. At the tip of the cone, y = 0, the slope is 0."""
+
+    def forward(xp: XP, x: Array, p: float) -> Array:
+        return xp.raise_to(x, 1 / p)
+
+    def backward(xp: XP, grad: Array, y: Array, p: float) -> Array:
+        return xp.where(y != 0, grad * xp.raise_to(xp.where(y != 0, y, 1), 1 - p) / p, 0)
+
+
+class Cumsum(Op):
+    """y[i] = x[0] + … + x[i], so x[i] gets the gradients of y[i] and all that follow."""
+
+    def forward(xp: XP, x: Array, axis: int) -> Array:
+        return xp.cumsum(x, axis)
+
+    def backward(xp: XP, grad: Array, axis: int) -> Array:
+        backwards = (slice(None),) * axis + (slice(None, None, -1),)
+        return xp.cumsum(grad[backwards], axis)[backwards]
+
+
+def _widened(x: Tensor, dtype: DType | None) -> Tensor:
+    """Integers and bools are added and multiplied as int64."""
+    if dtype is not None:
+        return cast(x, as_dtype(dtype))
+    return x if x._array.dtype.kind == "f" else cast(x, int64)
+
+
+def _floating(op: str, x: Tensor) -> Tensor:
+    if x.dtype.kind != "f":
+        raise TypeError(f"{op}: needs floating-point values, not {x.dtype}; use .float()")
+    return x
+
+
+def _count(x: Tensor, axes: Axes) -> int:
+    return math.prod(x._array.shape[axis] for axis in axes)
+
+
+def _not_empty(op: str, x: Tensor, dim: Dims) -> Axes:
+    axes = axes_of(op, dim, x.ndim)
+    if not _count(x, axes):
+        raise ShapeError(f"{op}: shape {tuple(x.shape)} has no elements along dim={dim}")
+    return axes
+
+
+@numpy_names
+def sum(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    x = _widened(input, dtype)
+    return cast(apply(Sum, x, axes_of("sum", dim, x.ndim), keepdim), x.dtype)
+
+
+@numpy_names
+def mean(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    x = _floating("mean", input if dtype is None else _widened(input, dtype))
+    axes = axes_of("mean", dim, x.ndim)
+    wide = cast(x, float32) if x.dtype.itemsize == 2 else x  # A float16 sum overflows early.
+    return cast(apply(Sum, wide, axes, keepdim) / _count(x, axes), x.dtype)
+
+
+@numpy_names
+def prod(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    """Multiplies in pairs. With no division, zeros get exact gradients of every order."""
+    x = _widened(input, None)
+    axes = axes_of("prod", dim, x.ndim)
+    rest = [n for i, n in enumerate(x.shape) if i not in axes]
+    factors = x.movedim(axes[0], 0) if len(axes) == 1 else x.flatten()
+    result = sum(factors[:0], 0) + 1
+    while len(factors):
+        if len(factors) % 2:
+            result, factors = result * factors[0], factors[1:]
+        factors = factors[0::2] * factors[1::2]
+    return result.reshape(kept(x.shape, axes) if keepdim else rest)
+
+
+@numpy_names
+def var(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool = True,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> Tensor:
+    """Σ(x - mean)² / (n - correction). The correction is 1 unless `unbiased` is false."""
+    if isinstance(dim, bool):
+        return var(input, None, dim)
+    axes = axes_of("var", dim, _floating("var", input).ndim)
+    freedom = _count(input, axes) - (unbiased if correction is None else correction)
+    deviation = input - mean(input, axes, True)
+    return sum(deviation.square(), axes, keepdim) / builtins.max(freedom, 0)
+
+
+@numpy_names
+def std(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool = True,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> Tensor:
+    return apply(Root, var(input, dim, unbiased, keepdim, correction=correction), 2)
+
+
+@numpy_names
+def norm(input: Tensor, p: float | str = 2, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """(Σ|x|ᵖ)^(1/p). `p="fro"` is 2; ±inf gives the extreme of |x|, and 0 counts non-zeros."""
+    x = _floating("norm", input)
+    if isinstance(p, str):
+        if p != "fro":
+            raise ValueError(f"norm: p must be a number or 'fro', not {p!r}")
+        p = 2
+    if math.isinf(p):
+        return (amax if p > 0 else amin)(abs(x), dim, keepdim)
+    if p in (0, 1):
+        return sum(abs(x) if p else x != 0, dim, keepdim, dtype=x.dtype)
+    if p == 2:
+        terms = x.square()
+    else:  # Under 1, the slope of |x|ᵖ at 0 is infinite: leave the zeros out.
+        terms = abs(x) ** p if p < 0 else where(x != 0, where(x != 0, abs(x), 1) ** p, 0)
+    return apply(Root, sum(terms, dim, keepdim), p)
+
+
+@numpy_names
+def amax(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    return apply(Extremum, input, "max", _not_empty("amax", input, dim), keepdim)
+
+
+@numpy_names
+def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    return apply(Extremum, input, "min", _not_empty("amin", input, dim), keepdim)
+
+
+def _position(f: str, x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
+    axes = _not_empty(f, x, dim)
+    return apply(Search, x, f, None if dim is None or not axes else axes[0], keepdim)
+
+
+@numpy_names
+def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    return _position("argmax", input, dim, keepdim)
+
+
+@numpy_names
+def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    return _position("argmin", input, dim, keepdim)
+
+
+def _with_indices(f: str, x: Tensor, dim: int, keepdim: bool) -> ValuesAndIndices:
+    indices = _position(f, x, dim, True)
+    pair = x.gather(dim, indices), indices
+    return ValuesAndIndices(*(t if keepdim else t.squeeze(dim) for t in pair))
+
+
+@numpy_names
+def max(input: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
+    """The largest value; with a dim, (values, indices) along it; with a tensor, `maximum`."""
+    if isinstance(dim, Variable):
+        return maximum(input, dim)  # type: ignore[arg-type]
+    return (
+        amax(input, None, keepdim) if dim is None else _with_indices("argmax", input, dim, keepdim)
+    )
+
+
+@numpy_names
+def min(input: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
+    """The smallest value; with a dim, (values, indices) along it; with a tensor, `minimum`."""
+    if isinstance(dim, Variable):
+        return minimum(input, dim)  # type: ignore[arg-type]
+    return (
+        amin(input, None, keepdim) if dim is None else _with_indices("argmin", input, dim, keepdim)
+    )
+
+
+@numpy_names
+def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    return apply(Search, input, "any", axes_of("any", dim, input.ndim), keepdim)
+
+
+@numpy_names
+def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    return apply(Search, input, "all", axes_of("all", dim, input.ndim), keepdim)
+
+
+@numpy_names
+def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
+    """log Σ eˣ = m + log Σ eˣ⁻ᵐ. With m = max x, no term overflows."""
+    x = input if input.dtype.kind == "f" else cast(input, float32)
+    if not x.numel():
+        return sum(x, dim, keepdim).log()
+    top = amax(x.detach(), dim, True)
+    top = top.masked_fill(~top.isfinite(), 0)
+    total = sum((x - top).exp(), dim, keepdim)
+    return total.log() + top.reshape(total.shape)
+
+
+@numpy_names
+def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
+    x, axis = _widened(input, dtype), axis_of("cumsum", dim, input.ndim)
+    return cast(apply(Cumsum, x, axis), x.dtype) if x.ndim else x.clone()

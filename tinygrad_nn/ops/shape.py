@@ -1,0 +1,261 @@
+"""Ops that rearrange elements. Each gradient is the opposite rearrangement."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from ..backend.namespace import XP, Array, Axes, Shape
+from ..errors import ShapeError
+from ..mode import escape, mode
+from ..variable import Variable, storage_of
+from .apply import Clone, apply
+from .arguments import Dims, axes_of, axis_of, numpy_names, sizes_of
+from .op import Op
+from .views import Reshape, apply_view, broadcasts_to
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+
+class Permute(Op):
+    """The same elements with the axes in another order."""
+
+    def forward(xp: XP, x: Array, axes: Axes) -> Array:
+        return xp.transpose(x, axes)
+
+    def backward(xp: XP, grad: Array, axes: Axes) -> Array:
+        return xp.transpose(grad, tuple(map(axes.index, range(len(axes)))))
+
+
+class Expand(Op):
+    """x repeated along axes of size 1, without a copy. The engine sums the gradient over them."""
+
+    def forward(xp: XP, x: Array, shape: Shape) -> Array:
+        return xp.broadcast_to(x, shape)
+
+    def backward(xp: XP, grad: Array) -> Array:
+        return grad
+
+
+class Cat(Op):
+    """The parts joined along an axis. Each gets its own slice of the gradient."""
+
+    def forward(xp: XP, axis: int, ends: Shape, *parts: Array) -> Array:
+        return xp.concatenate(parts, axis)
+
+    def backward(xp: XP, grad: Array, axis: int, ends: Shape) -> tuple[Array, ...]:
+        return None, None, *(grad[along(axis, slice(*span))] for span in zip((0, *ends), ends))
+
+
+def along(axis: int, part: Any) -> tuple[Any, ...]:
+    """An index that applies `part` to one axis."""
+    return (*[slice(None)] * axis, part)
+
+
+def clone(input: Tensor) -> Tensor:
+    return apply(Clone, input, "K")
+
+
+def contiguous(input: Tensor) -> Tensor:
+    return input if input._array.flags.c_contiguous else apply(Clone, input, "C")
+
+
+def reshape(input: Tensor, *sizes: Any, shape: Sequence[int] | None = None) -> Tensor:
+    return apply_view(Reshape, input, sizes_of(sizes if shape is None else shape))
+
+
+def view(input: Tensor, *sizes: Any) -> Tensor:
+    """`reshape`, with the promise that writes reach the original.
+
+    Convolutions and recurrent layers choose their outputs' layout, so PyTorch code may ask for a
+    view that the strides do not allow. A tensor that has its memory to itself is laid out afresh.
+    Any other gives a copy that refuses writes.
+    """
+    storage = storage_of(input)
+    if not (input._array.flags.c_contiguous or storage.aliased or storage.exposed):
+        input._array = mode.run(Clone.forward, input._xp, input._array, "C")
+    y = reshape(input, *sizes)
+    if y._view is None:
+        storage_of(y).stand_in = True
+    return y
+
+
+def view_as(input: Tensor, other: Tensor) -> Tensor:
+    return view(input, other.shape)
+
+
+def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    shape = input._array.shape
+    start, end = axis_of("flatten", start_dim, len(shape)), axis_of("flatten", end_dim, len(shape))
+    if start > end:
+        raise ValueError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim}")
+    return reshape(input, *shape[:start], math.prod(shape[start : end + 1]), *shape[end + 1 :])
+
+
+def ravel(input: Tensor) -> Tensor:
+    return flatten(input)
+
+
+@numpy_names
+def squeeze(input: Tensor, dim: Dims = None) -> Tensor:
+    axes = axes_of("squeeze", dim, input.ndim)
+    return reshape(input, [n for i, n in enumerate(input.shape) if n != 1 or i not in axes])
+
+
+@numpy_names
+def unsqueeze(input: Tensor, dim: int) -> Tensor:
+    shape = input._array.shape
+    axis = axis_of("unsqueeze", dim, len(shape) + 1)
+    return reshape(input, (*shape[:axis], 1, *shape[axis:]))
+
+
+def permute(input: Tensor, *order: Any, dims: Sequence[int] | None = None) -> Tensor:
+    dims = sizes_of(order if dims is None else dims)
+    axes = tuple(axis_of("permute", dim, input.ndim) for dim in dims)
+    if sorted(axes) != list(range(input.ndim)):
+        raise ShapeError(f"permute: {dims} must name each axis of {tuple(input.shape)} once")
+    return apply_view(Permute, input, axes)
+
+
+def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
+    ndim = input.ndim
+    a, b = axis_of("transpose", dim0, ndim), axis_of("transpose", dim1, ndim)
+    return apply_view(
+        Permute, input, tuple(b if i == a else a if i == b else i for i in range(ndim))
+    )
+
+
+def movedim(input: Tensor, source: int, destination: int) -> Tensor:
+    source, destination = (axis_of("movedim", d, input.ndim) for d in (source, destination))
+    rest = [axis for axis in range(input.ndim) if axis != source]
+    return permute(input, (*rest[:destination], source, *rest[destination:])[: input.ndim])
+
+
+def t(input: Tensor) -> Tensor:
+    if input.ndim > 2:
+        raise ShapeError(f"t: shape {tuple(input.shape)} is not a matrix; use transpose() or .mT")
+    return transpose(input, 0, -1)
+
+
+def expand(input: Tensor, *sizes: Any) -> Tensor:
+    asked, old = sizes_of(sizes), input._array.shape
+    padded = (-1,) * (len(asked) - len(old)) + old
+    shape = tuple(have if n == -1 else n for n, have in zip(asked, padded))
+    if -1 in shape or not broadcasts_to(old, shape):
+        raise ShapeError(f"expand: cannot take {old} to {asked}; only axes of size 1 can grow")
+    return apply_view(Reshape if math.prod(shape) == math.prod(old) > 0 else Expand, input, shape)
+
+
+def expand_as(input: Tensor, other: Tensor) -> Tensor:
+    return expand(input, other.shape)
+
+
+def repeat(input: Tensor, *sizes: Any) -> Tensor:
+    """The whole tensor, tiled so many times along each axis."""
+    counts = sizes_of(sizes)
+    if len(counts) < input.ndim:
+        raise ShapeError(
+            f"repeat: give a count for each axis of {tuple(input.shape)}, not {counts}"
+        )
+    shape = (1,) * (len(counts) - input.ndim) + input._array.shape
+    spaced = reshape(input, [size for n in shape for size in (1, n)])
+    tiled = expand(spaced, [size for pair in zip(counts, shape) for size in pair])
+    return reshape(apply(Clone, tiled, "C"), list(map(operator.mul, counts, shape)))
+
+
+@numpy_names
+def repeat_interleave(input: Tensor, repeats: int | Tensor, dim: int | None = None) -> Tensor:
+    """Each element or slice, repeated in its place."""
+    x = flatten(input) if dim is None or not input.ndim else input
+    axis = axis_of("repeat_interleave", dim or 0, x.ndim)
+    before, n, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    if isinstance(repeats, int) or repeats.numel() == 1:
+        copies = expand(unsqueeze(x, axis + 1), *before, n, int(repeats), *after)
+        return reshape(apply(Clone, copies, "C"), *before, n * int(repeats), *after)
+    if repeats.shape != (n,) or (repeats < 0).any():
+        raise ShapeError(f"repeat_interleave: needs {n} counts of 0 or more, not {repeats}")
+    escape("repeat_interleave with a tensor of counts")
+    return x[along(axis, [i for i, count in enumerate(repeats.tolist()) for _ in range(count)])]
+
+
+def _tensors(op: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+    if isinstance(tensors, Variable) or not all(isinstance(x, Variable) for x in tensors):
+        raise TypeError(f"{op}: expected a list or tuple of tensors, as in {op}([a, b])")
+    if not tensors:
+        raise ValueError(f"{op}: the list of tensors is empty")
+    return tensors
+
+
+@numpy_names
+def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """Join along an existing axis. A tensor of shape (0,) is skipped, so it can start a loop."""
+    ndim = max(x.ndim for x in _tensors("cat", tensors))
+    parts = [x for x in tensors if ndim == 1 or x._array.shape != (0,)]
+    shapes, axis = [x._array.shape for x in parts], axis_of("cat", dim, ndim)
+    if not ndim or len({(len(s), s[:axis], s[axis + 1 :]) for s in shapes}) > 1:
+        found = " and ".join(map(str, dict.fromkeys(shapes)))
+        raise ShapeError(f"cat: cannot join {found} along dim {dim}; the other sizes must match")
+    return apply(Cat, axis, tuple(itertools.accumulate(s[axis] for s in shapes)), *parts)
+
+
+@numpy_names
+def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """Join along a new axis."""
+    shapes = list(dict.fromkeys(x._array.shape for x in _tensors("stack", tensors)))
+    if len(shapes) > 1:
+        raise ShapeError(f"stack: needs one shape, but got {shapes[0]} and {shapes[1]}")
+    shape, axis = shapes[0], axis_of("stack", dim, len(shapes[0]) + 1)
+    if axis == len(shape):
+        return cat([unsqueeze(x, axis) for x in tensors], axis)
+    return reshape(cat(tensors, axis), *shape[:axis], len(tensors), *shape[axis:])
+
+
+@numpy_names
+def split(
+    tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0
+) -> tuple[Tensor, ...]:
+    """Views of the given sizes, or all of one size but the last."""
+    axis = axis_of("split", dim, tensor.ndim)
+    n, sizes = tensor.size(axis), split_size_or_sections
+    if not isinstance(sizes, Sequence):
+        sizes = [min(sizes, n - at) for at in range(0, n or 1, sizes)] if sizes > 0 else [sizes]
+    if sum(sizes) != n or min(sizes, default=0) < 0:
+        raise ShapeError(f"split: sizes {list(sizes)} do not add up to {n}, the size of dim {dim}")
+    spans = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    return tuple(tensor[along(axis, slice(*span))] for span in spans)
+
+
+@numpy_names
+def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
+    if chunks < 1:
+        raise ValueError(f"chunk: chunks must be at least 1, not {chunks}")
+    return split(input, -(-input.size(dim) // chunks) or [0] * chunks, dim)
+
+
+@numpy_names
+def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
+    axis = axis_of("unbind", dim, input.ndim)
+    return tuple(input[along(axis, i)] for i in range(input.size(axis)))
+
+
+def flip(input: Tensor, *which: Any, dims: Sequence[int] | None = None) -> Tensor:
+    dims = sizes_of(which if dims is None else dims)
+    axes = axes_of("flip", dims, input.ndim) if dims else ()
+    index = tuple(slice(None, None, -1 if i in axes else 1) for i in range(input.ndim))
+    return apply(Clone, input[index], "C")
+
+
+def roll(input: Tensor, shifts: int | Sequence[int], dims: Dims = None) -> Tensor:
+    if dims is None or dims == () or not input.ndim:
+        return reshape(roll(flatten(input), shifts, 0), input.shape)
+    shifts, dims = sizes_of([shifts]), sizes_of([dims])
+    if len(shifts) != len(dims):
+        raise ValueError(f"roll: give one shift for each dim, not {shifts} for {dims}")
+    for shift, dim in zip(shifts, dims):
+        n = input.size(dim)
+        input = cat(split(input, [n - shift % n, shift % n], dim)[::-1] if n else [input], dim)
+    return input

@@ -1,0 +1,285 @@
+"""Exponentials, logarithms and trigonometric functions, element by element."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from ..backend.namespace import XP, Array
+from .apply import apply
+from .op import Op
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+
+class Exp(Op):
+    """y = eˣ, so dy/dx = y."""
+
+    floating = True
+
+    def forward(xp: XP, x: Array) -> Array:
+        return xp.exp(x)
+
+    def backward(xp: XP, grad: Array, y: Array) -> Array:
+        return grad * y
+
+
+def exp(input: Tensor) -> Tensor:
+    return apply(Exp, input)
+
+
+class Expm1(Op):
+    """y = eˣ - 1, so dy/dx = eˣ."""
+
+    floating = True
+
+    def forward(xp: XP, x: Array) -> Array:
+        return xp.expm1(x)
+
+    def backward(xp: XP, grad: Array, x: Array) -> Array:
+        return grad * xp.exp(x)
+
+
+def expm1(input: Tensor) -> Tensor:
+    return apply(Expm1, input)
+
+
+class Log(Op):
+    """y = log x, so dy/dx = 1 / x."""
+
+    floating = True
+
+    def forward(xp: XP, x: Array) -> Array:
+        return xp.log(x)
+
+    def backward(xp: XP, grad: Array, x: Array) -> Array:
+        return grad / x
+
+
+def log(input: Tensor) -> Tensor:
+    return apply(Log, input)
+
+
+class Log1p(Op):
+    """y = log(1 + x), so dy/dx = 1 / (1 + x)."""
+
+    floating = True
+
+    def forward(xp: XP, x: Array) -> Array:
+        return xp.log1p(x)
+
+    def backward(xp: XP, grad: Array, x: Array) -> Array:
+        return grad / (1 + x)
+
+
+def log1p(input: Tensor) -> Tensor:
+    return apply(Log1p, input)
+
+
+class Log2(Op):
+    """y = log₂ x, so dy/dx = 1 / (x·log 2)."""
+
+    floating = True
+
+    def forward(xp: XP, x: Array) -> Array:
+        return xp.log2(x)
+
+    def backward(xp: XP, grad: Array, x: Array) -> Array:
+        return grad / (x * math.log(2))
+
+
+def log2(input: Tensor) -> Tensor:
+    return apply(Log2, input)
+
+
+class Log10(Op):
+    """y = log₁₀ x, so dy/dx = 1 / (x·log 10)."""
+
+    floating = True
+
+    def forward(xp: XP, x: Array) -> Array:
+        return xp.log10(x)
+
+    def backward(xp: XP, grad: Array, x: Array) -> Array:
+        return grad / (x * math.log(10))
+
+
+def log10(input: Tensor) -> Tensor:
+    return apply(Log10, input)
+
+
+class Sin(Op):
+    """y = sin x, so dy/dx = cos x."""
+
+    floating = True
+
+    def forward(xp: XP, x: Array) -> Array:
+        return xp.sin(x)
+
+    def backward(xp: XP, grad: Array, x: Array) -> Array:
+        return grad * xp.cos(x)
+
+
+def sin(input: Tensor) -> Tensor:
+    return apply(Sin, input)
+
+
+class Cos(Op):
+    """y = cos x, so dy/dx = -sin x."""
+
+    floating = True
+
+    def forward(xp: XP, x: Array) -> Array:
+        return xp.cos(x)
+
+    def backward(xp: XP, grad: Array, x: Array) -> Array:
+        return -grad * xp.sin(x)
+
+
+def cos(input: Tensor) -> Tensor:
+    return apply(Cos, input)
+
+
+class Tan(Op):
+    """y = tan x, so dy/dx = 1 + y²."""
+
+    floating = True
+
+    def forward(xp: XP, x: Array) -> Array:
+        return xp.tan(x)
+
+    def backward(xp: XP, grad: Array, y: Array) -> Array:
+        return grad * (1 + y * y)
+
+
+def tan(input: Tensor) -> Tensor:
+    return apply(Tan, input)
+
+
+class Asin(Op):
+    """y = arcsin x, so dy/dx = 1 / √(1 - x²)."""
+
+    floating = True
+
+    def forward(xp: XP, x: Array) -> Array:
+        return xp.arcsin(x)
+
+    def backward(xp: XP, grad: Array, x: Array) -> Array:
+        return grad / xp.sqrt(1 - x * x)
+
+
+def asin(input: Tensor) -> Tensor:
+    return apply(Asin, input)
+
+
+class Acos(Op):
+    """y = arccos x, so dy/dx = -1 / √(1 - x²)."""
+
+    floating = True
+
+    def forward(xp: XP, x: Array) -> Array:
+        return xp.arccos(x)
+
+    def backward(xp: XP, grad: Array, x: Array) -> Array:
+        return -grad / xp.sqrt(1 - x * x)
+
+
+def acos(input: Tensor) -> Tensor:
+    return apply(Acos, input)
+
+
+class Atan(Op):
+    """y = arctan x, so dy/dx = 1 / (1 + x²)."""
+
+    floating = True
+
+    def forward(xp: XP, x: Array) -> Array:
+        return xp.arctan(x)
+
+    def backward(xp: XP, grad: Array, x: Array) -> Array:
+        return grad / (1 + x * x)
+
+
+def atan(input: Tensor) -> Tensor:
+    return apply(Atan, input)
+
+
+class Sinh(Op):
+    """y = sinh x, so dy/dx = cosh x."""
+
+    floating = True
+
+    def forward(xp: XP, x: Array) -> Array:
+        return xp.sinh(x)
+
+    def backward(xp: XP, grad: Array, x: Array) -> Array:
+        return grad * xp.cosh(x)
+
+
+def sinh(input: Tensor) -> Tensor:
+    return apply(Sinh, input)
+
+
+class Cosh(Op):
+    """y = cosh x, so dy/dx = sinh x."""
+
+    floating = True
+
+    def forward(xp: XP, x: Array) -> Array:
+        return xp.cosh(x)
+
+    def backward(xp: XP, grad: Array, x: Array) -> Array:
+        return grad * xp.sinh(x)
+
+
+def cosh(input: Tensor) -> Tensor:
+    return apply(Cosh, input)
+
+
+class Tanh(Op):
+    """y = tanh x, so dy/dx = 1 - y²."""
+
+    floating = True
+
+    def forward(xp: XP, x: Array) -> Array:
+        return xp.tanh(x)
+
+    def backward(xp: XP, grad: Array, y: Array) -> Array:
+        return grad * (1 - y * y)
+
+
+def tanh(input: Tensor) -> Tensor:
+    return apply(Tanh, input)
+
+
+class Sigmoid(Op):
+    """y = 1 / (1 + e⁻ˣ), so dy/dx = y·(1 - y)."""
+
+    floating = True
+
+    def forward(xp: XP, x: Array) -> Array:
+        return xp.sigmoid(x)
+
+    def backward(xp: XP, grad: Array, y: Array) -> Array:
+        return grad * y * (1 - y)
+
+
+def sigmoid(input: Tensor) -> Tensor:
+    return apply(Sigmoid, input)
+
+
+class Erf(Op):
+    """y = erf x, so dy/dx = 2/√π · exp(-x²)."""
+
+    floating = True
+
+    def forward(xp: XP, x: Array) -> Array:
+        return xp.erf(x)
+
+    def backward(xp: XP, grad: Array, x: Array) -> Array:
+        return grad * xp.exp(-x * x) * (2 / math.sqrt(math.pi))
+
+
+def erf(input: Tensor) -> Tensor:
+    return apply(Erf, input)

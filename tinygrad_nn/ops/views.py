@@ -1,0 +1,181 @@
+"""Views, and the one function that writes into a tensor.
+
+A write gives the right gradient or a clear error. It stamps the memory, so a node that saved the
+old values refuses to run; and if it is recorded, it gives the tensor the history of its new values.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
+
+import numpy as np
+
+from ..backend.dtypes import outranks
+from ..backend.namespace import XP, Array, Index, Shape
+from ..errors import ShapeError
+from ..graph import now
+from ..mode import mode
+from ..variable import Variable, View, node_of, share_storage, storage_of, take_node, wrap
+from .apply import apply, cast
+from .op import Op
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+P = ParamSpec("P")
+
+
+def apply_view(op: type[Op], x: Tensor, *options: Any) -> Tensor:
+    """Apply an op whose result is on x's memory, and remember how to cut it again."""
+    y = apply(op, x, *options)
+    if op is not Reshape or not x.numel() or x._xp.library.may_share_memory(x._array, y._array):
+        y._storage = share_storage(x)
+        y._view = View(x, lambda source: apply(op, source, *options), mode.grad_enabled)
+    return y
+
+
+class Reshape(Op):
+    """The same elements in another shape: a view if the strides allow, and otherwise a copy."""
+
+    def forward(xp: XP, x: Array, shape: Shape) -> Array:
+        return x.reshape(shape)
+
+    def backward(xp: XP, grad: Array, x_shape: Shape) -> Array:
+        return grad.reshape(x_shape)
+
+
+class Put(Op):
+    """y = x with `values` at `index`. Those positions of x get no gradient; `values` gets it."""
+
+    def forward(xp: XP, x: Array, values: Array, *index: Index) -> Array:
+        y = xp.copy(x, "K")
+        xp.put(y, index, values)
+        return y
+
+    def backward(xp: XP, grad: Array, needs: tuple[bool, ...], *index: Index) -> tuple[Array, ...]:
+        return (
+            xp.without(grad, index) if needs[0] else None,
+            xp.take(grad, index) if needs[1] else None,
+        )
+
+
+class Overwrite(Op):
+    """y = new, which has the shape of the tensor that it overwrites."""
+
+    def forward(xp: XP, old: Array, new: Array) -> Array:
+        return xp.broadcast_to(new, old.shape)
+
+    def backward(xp: XP, grad: Array, needs: tuple[bool, ...]) -> tuple[Array, Array]:
+        return xp.zeros_like(grad) if needs[0] else None, grad
+
+
+def check_writable(name: str, x: Tensor, value: Any = None) -> bool:
+    """Refuse a write that could give a wrong result. Returns whether it must be recorded."""
+    array = x._array
+    if array.size and any(n > 1 and not step for n, step in zip(array.shape, array.strides)):
+        raise RuntimeError(
+            f"{name}: several elements of this tensor are one place in memory, as after "
+            "expand(); write to a clone()"
+        )
+    if not getattr(array.flags, "writeable", True) or (x._storage and x._storage.stand_in):
+        raise RuntimeError(f"{name}: this tensor's memory cannot be written to; write to a clone()")
+    if not mode.grad_enabled or array.dtype.kind != "f":
+        return False
+    base = x if x._view is None else x._view.base
+    if base._node is None and not (isinstance(value, Variable) and node_of(value)):
+        return False
+    if base._node is not None and not base._node.parents:
+        raise RuntimeError(
+            f"{name}: a leaf tensor that requires grad, or a view of one, cannot be changed in "
+            "place. To update a parameter, do it under `with no_grad():`."
+        )
+    if x._view is not None and not x._view.tracked:
+        raise RuntimeError(
+            f"{name}: this view was made under no_grad, so a write to it cannot be recorded. Make "
+            "the view and the write both inside no_grad, or both outside."
+        )
+    return True
+
+
+def _assign(xp: XP, target: Array, value: Array) -> None:
+    target[...] = value
+
+
+def write(name: str, x: Tensor, value: Any) -> Tensor:
+    """Copy a number, or a tensor that broadcasts to x's shape, into x."""
+    recorded = check_writable(name, x, value)
+    if isinstance(value, Variable):
+        value = fitted(name, x, value)  # type: ignore[arg-type]
+    elif not isinstance(value, int | float | np.number | np.bool_):
+        raise TypeError(f"{name}: expected a tensor or a number, got {type(value).__name__}")
+    if recorded:
+        base = x if x._view is None else x._view.base
+        take_node(base, _after_write(x, base, value))
+    mode.run(_assign, x._xp, x._array, getattr(value, "_array", value))
+    storage_of(x).stamp[0] = now()
+    return x
+
+
+def fitted(name: str, x: Tensor, value: Tensor) -> Tensor:
+    """value on x's device, in a shape that broadcasts to x's."""
+    shape, given = x._array.shape, value._array.shape
+    if shape != given:
+        while len(given) > len(shape) and given[0] == 1:
+            given = given[1:]
+        if not broadcasts_to(given, shape):
+            raise ShapeError(f"{name}: cannot write shape {given} into a tensor of shape {shape}")
+        value = value.reshape(given)
+    return value if value._xp is x._xp else value.to(x.device)
+
+
+def broadcasts_to(given: Shape, shape: Shape) -> bool:
+    return len(given) <= len(shape) and all(a in (1, b) for a, b in zip(given[::-1], shape[::-1]))
+
+
+def _after_write(x: Tensor, base: Tensor, value: Any) -> Tensor:
+    """What the base will be once `value` is in x, computed by ops so that it has a history."""
+    value = cast(value, x.dtype) if hasattr(value, "_array") else x.new_full((), value)
+    if x._view is None:
+        return apply(Overwrite, x, value)
+    if not base.ndim:
+        return apply(Overwrite, base, value.reshape(())) if x.numel() else base
+    # Cut each axis's coordinates as the view was cut, to learn which positions it covers.
+    index = [x._view.replay(grid.expand(base.shape)) for grid in grids(base.shape, base._xp)]
+    return apply(Put, base, value, *index)
+
+
+def grids(shape: Shape, xp: XP) -> list[Tensor]:
+    """The coordinates along each axis, shaped to broadcast against each other."""
+    lines = [mode.run(lambda xp, n: xp.arange(n, dtype=np.int64), xp, n) for n in shape]
+    return [wrap(line.reshape((-1,) + (1,) * i)) for i, line in enumerate(lines[::-1])][::-1]
+
+
+def in_place(
+    function: Callable[Concatenate[Tensor, P], Any],
+) -> Callable[Concatenate[Tensor, P], Tensor]:
+    """The form of an op that writes its result into its first argument: `add` gives `add_`."""
+    name = f"{function.__name__}_"
+
+    @functools.wraps(function)
+    def update(x: Tensor, /, *args: P.args, **kwargs: P.kwargs) -> Tensor:
+        check_writable(name, x)
+        inputs: list[Any] = [x, *args]
+        given = (*inputs, *kwargs.values())
+        if mode.grad_enabled and any(getattr(t, "requires_grad", False) for t in given):
+            # The op may save its inputs, and the write is about to change those on x's memory.
+            memory = storage_of(x)
+            inputs = [t.clone() if getattr(t, "_storage", None) is memory else t for t in inputs]
+        result = function(*inputs, **kwargs)
+        if result._array.shape != x._array.shape:
+            raise ShapeError(
+                f"{name}: the result has shape {tuple(result.shape)}, which does not fit in "
+                f"{tuple(x.shape)}; use the form that is not in place"
+            )
+        if outranks(result._array.dtype, x._array.dtype):
+            raise TypeError(f"{name}: a {result.dtype} result does not fit in a {x.dtype} tensor")
+        return write(name, x, result)
+
+    update.__name__ = update.__qualname__ = name
+    return update
