@@ -1,0 +1,407 @@
+"""A strict stand-in for CuPy, so that the code for "cuda" runs on a machine with no GPU.
+
+Its arrays wrap NumPy's. They refuse what CuPy's refuse, wrap an index array that is out of range,
+and count each transfer and each wait for the device. Passing on it shows that nothing leaks to
+the host; it does not show that anything ran on a GPU.
+"""
+
+import importlib.machinery
+import math
+import types
+from collections import Counter
+
+import numpy as np
+
+# "uploads" and "downloads" copy an array. "waits" are all calls that block until a GPU is idle.
+counts = Counter()
+
+_SCALARS = (bool, int, float, np.generic)
+_ATOMIC = ("float16", "float32", "float64", "int32", "int64", "uint32", "uint64")
+_quiet = np.errstate(all="ignore")
+
+
+def _wrap(values):
+    array = object.__new__(ndarray)
+    array._values = values
+    return array
+
+
+def _fresh(result):
+    """CuPy's kernels write C-ordered arrays, which are 0-d where NumPy gives a scalar."""
+    if isinstance(result, tuple):
+        return tuple(map(_fresh, result))
+    values = np.asarray(result, order="C")
+    return _wrap(values if values.base is None else values.copy())
+
+
+def _array(x):
+    if not isinstance(x, ndarray):
+        raise TypeError(f"Unsupported type {type(x)}")
+    return x._values
+
+
+def _operand(x):
+    return x if isinstance(x, _SCALARS) else _array(x)
+
+
+def _optional(x):
+    return None if x is None else _operand(x)
+
+
+def _uploaded(x):
+    """Values that CuPy takes from either side, copying them to the device if it must."""
+    if isinstance(x, ndarray):
+        return x._values
+    if isinstance(x, list | tuple) and x and all(isinstance(item, ndarray) for item in x):
+        return np.stack([item._values for item in x])
+    counts["uploads"] += 1
+    return np.array(x)
+
+
+class ufunc:
+    def __init__(self, function):
+        self.function, self.__name__ = function, function.__name__
+
+    @_quiet
+    def __call__(self, *args, out=None, dtype=None, casting="same_kind"):
+        if len(args) > self.function.nin:
+            *args, out = args
+        target = None if out is None else _array(out)
+        result = self.function(*map(_operand, args), out=target, dtype=dtype, casting=casting)
+        return _fresh(result) if out is None else out
+
+    @_quiet
+    def at(self, a, indices, b=None):
+        if self.function is not np.add:
+            raise NotImplementedError(f"`{self.__name__}.at` is not in the stand-in")
+        if a.dtype.name not in _ATOMIC:
+            raise TypeError(f"cupy.add.at only supports {', '.join(_ATOMIC)} as data type")
+        np.add.at(_array(a), _index(a, indices)[0], _operand(b))
+
+
+def _index(x, index):
+    """The index for NumPy, and whether it holds arrays. Those wrap; a plain integer does not."""
+    parts = []
+    for part in index if isinstance(index, tuple) else (index,):
+        if isinstance(part, ndarray | np.ndarray | list):
+            values = _uploaded(part)
+            part = values.astype(np.int64) if isinstance(part, list) and not part else values
+        parts.append(part)
+
+    def width(part):
+        is_mask = isinstance(part, np.ndarray) and part.dtype == bool
+        return part.ndim if is_mask else int(part is not None and part is not ...)
+
+    axis, spare = 0, x.ndim - sum(map(width, parts))
+    for i, part in enumerate(parts):
+        if isinstance(part, np.ndarray) and part.dtype == bool:
+            counts["waits"] += 1
+        elif isinstance(part, np.ndarray) and part.dtype.kind in "iu" and axis < x.ndim:
+            parts[i] = np.asarray(part.astype(np.int64) % max(x.shape[axis], 1))
+        axis += spare if part is ... else width(part)
+    advanced = any(isinstance(part, np.ndarray) for part in parts)
+    if not any(part is ... for part in parts):
+        parts.append(...)  # One element is a 0-d view, not a scalar.
+    return tuple(parts), advanced
+
+
+class Flags:
+    """CuPy's flags, which do not include `writeable`."""
+
+    __slots__ = ("c_contiguous", "f_contiguous", "owndata")
+
+    def __init__(self, flags):
+        for name in self.__slots__:
+            setattr(self, name, getattr(flags, name))
+
+
+class ndarray:
+    """A wrapper, because a subclass of NumPy's array would slip through `np.asarray`."""
+
+    __slots__ = ("_values", "__weakref__")
+    __array_priority__ = 100
+    __hash__ = None
+
+    shape = property(lambda self: self._values.shape)
+    strides = property(lambda self: self._values.strides)
+    dtype = property(lambda self: self._values.dtype)
+    ndim = property(lambda self: self._values.ndim)
+    size = property(lambda self: self._values.size)
+    itemsize = property(lambda self: self._values.itemsize)
+    nbytes = property(lambda self: self._values.nbytes)
+    flags = property(lambda self: Flags(self._values.flags))
+    T = property(lambda self: self.transpose())
+
+    @property
+    def base(self):
+        base = self._values.base
+        return base if base is None else _wrap(base if type(base) is np.ndarray else self._values)
+
+    # Reaching the host.
+
+    def get(self):
+        counts.update(("downloads", "waits"))
+        return self._values.copy()
+
+    def item(self):
+        return self.get().item()
+
+    def tolist(self):
+        return self.get().tolist()
+
+    def __bool__(self):
+        return bool(self.get())
+
+    def __int__(self):
+        return int(self.get())
+
+    def __float__(self):
+        return float(self.get())
+
+    def __repr__(self):
+        return repr(self.get())
+
+    def __array__(self, dtype=None, copy=None):
+        raise TypeError("Implicit conversion to a NumPy array is not allowed. Please use `.get()`.")
+
+    def __array_ufunc__(self, function, method, *inputs, out=(None,), **options):
+        if method != "__call__" or function.__name__ not in vars(cupy):
+            return NotImplemented
+        return getattr(cupy, function.__name__)(*inputs, out=out[0], **options)
+
+    def __dlpack__(self, **options):
+        return self._values.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return (2, 0)
+
+    # Indexing.
+
+    def __len__(self):
+        return len(self._values)
+
+    def __iter__(self):
+        return (self[i] for i in range(len(self)))
+
+    def __getitem__(self, index):
+        index, advanced = _index(self, index)
+        return (_fresh if advanced else _wrap)(self._values[index])
+
+    @_quiet
+    def __setitem__(self, index, value):
+        index, advanced = _index(self, index)
+        if not advanced:
+            self._values[index] = _operand(value)
+            return
+        # CuPy keeps any one of the writes to a repeated index. NumPy keeps the last, so keep the
+        # first: code that counts on NumPy's choice then fails.
+        places = np.arange(self.size).reshape(self.shape)[index]
+        values = np.empty(places.shape, self.dtype)
+        values[...] = value if isinstance(value, _SCALARS) else _uploaded(value)
+        self._values.flat[places.ravel()[::-1]] = values.ravel()[::-1]
+
+    def take(self, indices, axis=None):
+        return _fresh(self._values.take(_uploaded(indices), axis, mode="wrap"))
+
+    # Memory.
+
+    @_quiet
+    def astype(self, dtype, order="K", copy=True):
+        values = self._values.astype(dtype, order, copy=copy)
+        return self if values is self._values else _wrap(values)
+
+    def copy(self, order="C"):
+        return _wrap(self._values.copy(order))
+
+    def fill(self, value):
+        self[...] = value
+
+
+def _view_method(name):
+    return lambda self, *args, **kwargs: _wrap(getattr(self._values, name)(*args, **kwargs).view())
+
+
+def _operator(name, reflected=False, in_place=False):
+    def method(self, *others):
+        if any(getattr(x, "__array_priority__", 0) > self.__array_priority__ for x in others):
+            return NotImplemented
+        operands = (*others, self) if reflected else (self, *others)
+        return getattr(cupy, name)(*operands, out=self if in_place else None)
+
+    return method
+
+
+def _kernel(name, keywords="", arrays=1, waits=False):
+    """NumPy's function, for device arrays only, and with only the keywords that CuPy takes."""
+
+    @_quiet
+    def function(*args, out=None, **options):
+        given = {*options, *(() if out is None else ("out",))}
+        if unknown := given - set(keywords.split()):
+            raise TypeError(f"{name}() got an unexpected keyword argument {unknown.pop()!r}")
+        counts["waits"] += waits
+        result = _fresh(getattr(np, name)(*map(_array, args[:arrays]), *args[arrays:], **options))
+        if out is None:
+            return result
+        np.copyto(_array(out), result._values)
+        return out
+
+    return function
+
+
+@_quiet
+def array(obj, dtype=None, copy=True, order="K"):
+    values = _uploaded(obj)
+    result = np.array(values, dtype, copy=copy or None, order=order)
+    return obj if result is values and isinstance(obj, ndarray) else _wrap(result)
+
+
+def asarray(a, dtype=None, order=None):
+    return array(a, dtype, False, order or "K")
+
+
+def empty(shape, dtype=float, order="C"):
+    """Filled with rubbish, so that reading before writing shows."""
+    return _wrap(np.full(shape, np.nan if np.dtype(dtype).kind == "f" else 113, dtype, order))
+
+
+def empty_like(a, dtype=None, order="K", shape=None):
+    values = np.empty_like(_array(a), dtype, order, shape=shape)
+    values[...] = empty((), values.dtype)._values
+    return _wrap(values)
+
+
+def zeros(shape, dtype=float, order="C"):
+    return _wrap(np.zeros(shape, dtype, order))
+
+
+def zeros_like(a, dtype=None, order="K", shape=None):
+    return _wrap(np.zeros_like(_array(a), dtype, order, shape=shape))
+
+
+def full(shape, fill_value, dtype=None, order="C"):
+    return _wrap(np.full(shape, _operand(fill_value), dtype, order))
+
+
+def ones(shape, dtype=float, order="C"):
+    return full(shape, 1, dtype, order)
+
+
+def arange(start, stop=None, step=1, dtype=None):
+    return _wrap(np.arange(start, stop, step, dtype))
+
+
+@_quiet
+def where(condition, x, y):
+    return _fresh(np.where(_array(condition), _operand(x), _operand(y)))
+
+
+@_quiet
+def clip(a, a_min, a_max, out=None):
+    result = np.clip(_array(a), _optional(a_min), _optional(a_max), out=_optional(out))
+    return _fresh(result) if out is None else out
+
+
+def concatenate(tup, axis=0, out=None):
+    result = np.concatenate([_array(x) for x in tup], axis, out=_optional(out))
+    return _fresh(result) if out is None else out
+
+
+def copyto(dst, src, casting="same_kind"):
+    np.copyto(_array(dst), _operand(src), casting)
+
+
+def as_strided(x, shape=None, strides=None):
+    return _wrap(np.lib.stride_tricks.as_strided(_array(x), shape, strides))
+
+
+def broadcast_to(array, shape):
+    """Unlike NumPy's, the view can be written to."""
+    view = np.broadcast_to(_array(array), shape)
+    return as_strided(array, view.shape, view.strides)
+
+
+def may_share_memory(a, b):
+    return np.may_share_memory(_array(a), _array(b))
+
+
+def from_dlpack(array):
+    if array.__dlpack_device__()[0] != 2:
+        raise BufferError("CuPy cannot import a CPU array through DLPack")
+    return _wrap(np.from_dlpack(array))
+
+
+def erf(x):
+    return _fresh(np.vectorize(math.erf, otypes=[x.dtype])(_array(x)))
+
+
+class Device:
+    def synchronize(self):
+        counts["waits"] += 1
+
+
+_UFUNCS = """add subtract multiply divide negative positive power remainder floor_divide sqrt square
+    reciprocal exp expm1 log log1p log2 log10 logaddexp abs absolute sign floor ceil rint sin cos
+    tan arcsin arccos arctan sinh cosh tanh maximum minimum equal not_equal less less_equal greater
+    greater_equal isnan isinf isfinite logical_and logical_or logical_not bitwise_and bitwise_or
+    bitwise_xor invert left_shift right_shift"""
+_FUNCTIONS = (array, asarray, empty, empty_like, zeros, zeros_like, ones, full, arange, where)
+_FUNCTIONS += (concatenate, copyto, broadcast_to, may_share_memory, from_dlpack, ndarray)
+_METHODS = {
+    "sum": _kernel("sum", "axis dtype out keepdims"),
+    "cumsum": _kernel("cumsum", "axis dtype out"),
+    "argsort": _kernel("argsort", "axis kind"),
+    "nonzero": _kernel("nonzero", waits=True),
+    "clip": clip,
+    **{
+        f: _kernel(f, "axis out keepdims") for f in ("max", "min", "any", "all", "argmax", "argmin")
+    },
+}
+
+modules = {}
+
+
+def _module(name, **contents):
+    module = modules[name] = types.ModuleType(name)
+    vars(module).update(contents, __spec__=importlib.machinery.ModuleSpec(name, None), __path__=[])
+    parent, _, last = name.rpartition(".")
+    if parent:
+        setattr(modules[parent], last, module)
+    return module
+
+
+cupy = _module(
+    "cupy",
+    matmul=_kernel("matmul", "out", arrays=2),
+    tensordot=_kernel("tensordot", "axes", arrays=2),
+    searchsorted=_kernel("searchsorted", "side", arrays=2),
+    unique=_kernel("unique", "return_index return_inverse return_counts", waits=True),
+    **{name: ufunc(getattr(np, name)) for name in _UFUNCS.split()},
+    **{function.__name__: function for function in _FUNCTIONS},
+    **_METHODS,
+)
+_module("cupy.cuda", is_available=lambda: True, Device=Device)
+_module("cupy.lib")
+_module("cupy.lib.stride_tricks", as_strided=as_strided)
+_module("cupyx")
+_module("cupyx.scipy")
+_module("cupyx.scipy.special", erf=erf)
+
+for _name, _function in _METHODS.items():
+    setattr(ndarray, _name, _function)
+for _name in ("reshape", "ravel", "transpose", "swapaxes", "squeeze", "view"):
+    setattr(ndarray, _name, _view_method(_name))
+for _symbol, _name in {
+    **{"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "pow": "power"},
+    **{"floordiv": "floor_divide", "mod": "remainder", "and": "bitwise_and", "or": "bitwise_or"},
+    **{"xor": "bitwise_xor", "lshift": "left_shift", "rshift": "right_shift", "matmul": "matmul"},
+}.items():
+    setattr(ndarray, f"__{_symbol}__", _operator(_name))
+    setattr(ndarray, f"__r{_symbol}__", _operator(_name, reflected=True))
+    if _symbol != "matmul":
+        setattr(ndarray, f"__i{_symbol}__", _operator(_name, in_place=True))
+for _symbol, _name in {
+    **{"eq": "equal", "ne": "not_equal", "lt": "less", "le": "less_equal", "gt": "greater"},
+    **{"ge": "greater_equal", "neg": "negative", "abs": "absolute", "invert": "invert"},
+}.items():
+    setattr(ndarray, f"__{_symbol}__", _operator(_name))
