@@ -1,0 +1,325 @@
+"""Module: the base of every layer and model."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple, Self, TypeVar
+
+from .._tensor import Tensor
+from ..backend import dtypes
+from ..backend.devices import DeviceLike
+from ..backward import RemovableHandle
+from ..creation import as_tensor
+from ..ops.transfer import destination
+from ..ops.views import check_writable
+from .parameter import Parameter
+
+T = TypeVar("T")
+Hooks = dict[Any, Callable[..., Any]]
+
+
+class IncompatibleKeys(NamedTuple):
+    missing_keys: list[str]
+    unexpected_keys: list[str]
+
+    def __repr__(self) -> str:
+        if not any(self):
+            return "<All keys matched successfully>"
+        return f"IncompatibleKeys(missing_keys={self[0]}, unexpected_keys={self[1]})"
+
+
+class Module:
+    """A function with state. Subclass it, set attributes in `__init__`, and write `forward`.
+
+    An attribute that is a Parameter is learned, and one that is a Module is a child. Nothing looks
+    inside a plain list or dict: use ModuleList, ModuleDict or ParameterList.
+    """
+
+    # An instance gets its own value only when it needs one, so that a compiled step checks little.
+    training = True
+    _buffer_names: tuple[str, ...] = ()
+    _unsaved: tuple[str, ...] = ()  # The buffers that stay out of `state_dict`.
+    _hooks: tuple[Hooks, Hooks] | None = None  # To call before `forward`, and after.
+    _shown: tuple[str, ...] = ()  # The attributes that `print` shows.
+
+    forward: Callable[..., Any]
+
+    def __init__(self) -> None:
+        self.training = True
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:  # type: ignore[no-redef]
+        raise NotImplementedError(f"{type(self).__name__} has no forward method; define one")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self._hooks is None:
+            return self.forward(*args, **kwargs)
+        before, after = self._hooks
+        for hook in list(before.values()):
+            if (changed := hook(self, args)) is not None:
+                args = changed if isinstance(changed, tuple) else (changed,)
+        output = self.forward(*args, **kwargs)
+        for hook in list(after.values()):
+            if (changed := hook(self, args, output)) is not None:
+                output = changed
+        return output
+
+    def register_forward_pre_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Call `hook(module, args)` before each forward. It may return other arguments."""
+        self._hooks = self._hooks or ({}, {})
+        return RemovableHandle(self._hooks[0], hook)
+
+    def register_forward_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Call `hook(module, args, output)` after each forward. It may return another output."""
+        self._hooks = self._hooks or ({}, {})
+        return RemovableHandle(self._hooks[1], hook)
+
+    # Adding state.
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        old = vars(self).get(name)
+        for kind in (Parameter, Module):
+            if isinstance(old, kind) and not isinstance(value, Parameter):
+                self._check(name, value, kind)
+            elif isinstance(value, kind) and not isinstance(old, kind):
+                self._forget(name)  # It takes its place in the order now.
+        if name in self._buffer_names:
+            self._check(name, value, Tensor)
+        object.__setattr__(self, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        object.__delattr__(self, name)
+        self._forget(name)
+
+    def _forget(self, name: str) -> None:
+        vars(self).pop(name, None)
+        if name in self._buffer_names:
+            self._buffer_names = tuple(other for other in self._buffer_names if other != name)
+            self._unsaved = tuple(other for other in self._unsaved if other != name)
+
+    def _check(self, name: str, value: Any, kind: type) -> None:
+        if value is not None and not isinstance(value, kind):
+            advice = "; wrap it in nn.Parameter, or assign to .data" if kind is Parameter else ""
+            raise TypeError(
+                f"{type(self).__name__}.{name} must be a {kind.__name__} or None, not "
+                f"{type(value).__name__}{advice}"
+            )
+
+    def _register(self, name: str, value: Any, kind: type) -> None:
+        if not isinstance(name, str):
+            raise TypeError(f"a {kind.__name__}'s name must be a string, not {name!r}")
+        if not name or "." in name:
+            raise KeyError(f"a {kind.__name__}'s name cannot be empty or have a dot: {name!r}")
+        self._check(name, value, kind)
+        old = getattr(self, name, None)
+        if old is not None and not (
+            name in self._buffer_names if kind is Tensor else isinstance(old, kind)
+        ):
+            raise KeyError(f"{type(self).__name__} already has an attribute {name!r}; rename it")
+        setattr(self, name, value)
+
+    def add_module(self, name: str, module: Module | None) -> None:
+        self._register(name, module, Module)
+
+    register_module = add_module
+
+    def register_parameter(self, name: str, param: Parameter | None) -> None:
+        self._register(name, param, Parameter)
+
+    def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
+        """Add state that is not learned: `to` moves it and, if persistent, it is saved."""
+        self._register(name, tensor.detach() if isinstance(tensor, Parameter) else tensor, Tensor)
+        if name not in self._buffer_names:
+            self._buffer_names += (name,)
+        if bool(persistent) == (name in self._unsaved):
+            self._unsaved = tuple(sorted({*self._unsaved} ^ {name}))
+
+    # Finding state.
+
+    def _own(self, kind: type[T]) -> list[tuple[str, T]]:
+        return [(name, value) for name, value in vars(self).items() if isinstance(value, kind)]
+
+    def _own_buffers(self) -> list[tuple[str, Tensor]]:
+        found = ((name, getattr(self, name)) for name in self._buffer_names)
+        return [(name, buffer) for name, buffer in found if buffer is not None]
+
+    def named_children(self) -> Iterator[tuple[str, Module]]:
+        return _once(iter(self._own(Module)))
+
+    def named_modules(
+        self, memo: set[Module] | None = None, prefix: str = "", remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Module]]:
+        """This module and all those under it, each with its dotted path."""
+        memo = set() if memo is None else memo
+        if self not in memo:
+            if remove_duplicate:
+                memo.add(self)
+            yield prefix, self
+            for name, child in self._own(Module):
+                yield from child.named_modules(memo, _join(prefix, name), remove_duplicate)
+
+    def _named(
+        self, own: Callable[[Module], list[tuple[str, T]]], prefix: str, recurse: bool, once: bool
+    ) -> Iterator[tuple[str, T]]:
+        modules = self.named_modules(None, prefix, once) if recurse else [(prefix, self)]
+        found = ((_join(path, name), x) for path, module in modules for name, x in own(module))
+        return _once(found) if once else found
+
+    def named_parameters(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Parameter]]:
+        return self._named(lambda module: module._own(Parameter), prefix, recurse, remove_duplicate)
+
+    def named_buffers(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Tensor]]:
+        return self._named(Module._own_buffers, prefix, recurse, remove_duplicate)
+
+    def children(self) -> Iterator[Module]:
+        return (child for _, child in self.named_children())
+
+    def modules(self) -> Iterator[Module]:
+        return (module for _, module in self.named_modules())
+
+    def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        """What there is to learn. A weight that two layers share is listed once."""
+        return (parameter for _, parameter in self.named_parameters(recurse=recurse))
+
+    def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        return (buffer for _, buffer in self.named_buffers(recurse=recurse))
+
+    # Changing it.
+
+    def apply(self, fn: Callable[[Module], Any]) -> Self:
+        """Call `fn` on every module, children first."""
+        for child in self.children():
+            child.apply(fn)
+        fn(self)
+        return self
+
+    def train(self, mode: bool = True) -> Self:
+        """Switch dropout and batch statistics on, or off, here and in every child."""
+        if not isinstance(mode, bool):
+            raise ValueError(f"train: mode must be True or False, not {type(mode).__name__}")
+        self.training = mode
+        for child in self.children():
+            child.train(mode)
+        return self
+
+    def eval(self) -> Self:
+        return self.train(False)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        for parameter in self.parameters():
+            parameter.requires_grad = requires_grad
+        return self
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        for parameter in self.parameters():
+            if set_to_none:
+                parameter._grad = None
+            elif parameter._grad is not None:
+                parameter._grad.detach_().zero_()
+
+    def to(self, *args: Any, non_blocking: bool = False, **kwargs: Any) -> Self:
+        """Move to a device or a floating dtype. Each Parameter stays the same object."""
+        xp, dtype = destination(*args, **kwargs)
+        if dtype is not None and dtype.kind != "f":
+            raise TypeError(f"to: a module takes only a floating dtype, not {dtype}")
+
+        def moved(x: Tensor) -> Tensor:
+            return x.to(device=xp and xp.device, dtype=dtype if x.is_floating_point() else None)
+
+        for parameter in self.parameters():
+            grad = parameter.grad
+            parameter.data = moved(parameter.detach())
+            if grad is not None:
+                parameter.grad = moved(grad)
+        buffers = {buffer: moved(buffer) for buffer in self.buffers()}
+        for module in self.modules():
+            for name, buffer in module._own_buffers():
+                setattr(module, name, buffers[buffer])
+        return self
+
+    def cpu(self) -> Self:
+        return self.to("cpu")
+
+    def cuda(self, device: DeviceLike = None) -> Self:
+        return self.to("cuda" if device is None else device)
+
+    def half(self) -> Self:
+        return self.to(dtypes.float16)
+
+    def float(self) -> Self:
+        return self.to(dtypes.float32)
+
+    def double(self) -> Self:
+        return self.to(dtypes.float64)
+
+    # Saving and loading.
+
+    def _saved(self) -> list[tuple[str, Tensor]]:
+        buffers = [(name, x) for name, x in self._own_buffers() if name not in self._unsaved]
+        return [*self._own(Parameter), *buffers]
+
+    def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, Tensor]:
+        """Parameters and buffers by name, on their own memory: deepcopy it to keep a snapshot."""
+        state = self._named(Module._saved, "", recurse=True, once=False)
+        return OrderedDict((prefix + name, x if keep_vars else x.detach()) for name, x in state)
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True
+    ) -> IncompatibleKeys:
+        """Copy tensors or arrays into this module. If any does not fit, nothing is changed."""
+        if not isinstance(state_dict, Mapping):
+            raise TypeError(f"load_state_dict: expected a dict, got {type(state_dict).__name__}")
+        own, values, problems = self.state_dict(), {}, []
+        keys = IncompatibleKeys(
+            [key for key in own if key not in state_dict],
+            [key for key in state_dict if key not in own],
+        )
+        for label, names in zip(("Missing", "Unexpected"), keys):
+            if strict and names:
+                problems.append(f"{label} key(s) in state_dict: {names}; strict=False skips them")
+        for key in (key for key in own if key in state_dict):
+            value, shape = state_dict[key], tuple(own[key].shape)
+            if not hasattr(value, "shape"):
+                problems.append(f"{key} is a {type(value).__name__}, not a tensor")
+            elif tuple(value.shape) != shape:
+                problems.append(f"size mismatch for {key}: got {tuple(value.shape)}, needs {shape}")
+            else:
+                check_writable(f"load_state_dict: {key}", own[key])
+                values[key] = as_tensor(value).detach()
+        if problems:
+            title = f"load_state_dict: this state does not fit {type(self).__name__}:"
+            raise RuntimeError("\n  ".join([title, *problems]))
+        for key, value in values.items():
+            own[key].copy_(value)
+        return keys
+
+    # Printing.
+
+    def extra_repr(self) -> str:
+        """The settings that `print` shows."""
+        return ", ".join(f"{name}={getattr(self, name)!r}" for name in self._shown)
+
+    def __repr__(self) -> str:
+        lines = self.extra_repr().splitlines()
+        children = [f"({name}): {child!r}" for name, child in self._own(Module)]
+        if not children and len(lines) < 2:
+            return f"{type(self).__name__}({''.join(lines)})"
+        body = "\n".join(lines + children).replace("\n", "\n  ")
+        return f"{type(self).__name__}(\n  {body}\n)"
+
+
+def _join(path: str, name: str) -> str:
+    return f"{path}.{name}" if path else name
+
+
+def _once(named: Iterator[tuple[str, T]]) -> Iterator[tuple[str, T]]:
+    """Each object under the first of its names."""
+    seen = set()
+    for name, value in named:
+        if id(value) not in seen:
+            seen.add(id(value))
+            yield name, value

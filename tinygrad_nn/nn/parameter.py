@@ -1,0 +1,25 @@
+"""Parameter: a tensor that a module learns."""
+
+from __future__ import annotations
+
+from .._tensor import Tensor
+from ..creation import zeros
+from ..variable import share_storage
+
+
+class Parameter(Tensor):
+    """A leaf on the memory of `data`. As an attribute of a Module, it is in `parameters()`."""
+
+    def __init__(self, data: Tensor | None = None, requires_grad: bool = True) -> None:
+        data = zeros(0) if data is None else data
+        if not isinstance(data, Tensor):
+            raise TypeError(
+                f"Parameter: expected a tensor, got {type(data).__name__}; convert it with "
+                "tensor(...)"
+            )
+        self._array, self._storage = data._array, share_storage(data)
+        self._node = self._view = self._grad = None
+        self.requires_grad = requires_grad
+
+    def __repr__(self) -> str:
+        return f"Parameter containing:\n{super().__repr__()}"
