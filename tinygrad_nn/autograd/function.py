@@ -110,7 +110,7 @@ class FunctionNode(Node):
         self.saved = ([keep(x) for x in ctx.saved_tensors], attributes)
 
     def attach(self, position: int, y: Any) -> Any:
-        """An output with its place in the graph. It is a copy, since `forward` may return an input."""
+        """An output with its place in the graph: a copy, since `forward` may return an input."""
         if not isinstance(y, Tensor) or self.constant[position] or not y.is_floating_point():
             return y
         y = y.detach().clone()

@@ -49,4 +49,6 @@ def to(
     if xp is not None and xp is not y._xp:
         escape("a move between devices")
         y = apply(Transfer, y, y.device, xp.device)
+        if y._node is not None:
+            y._node.xp = xp  # A node works where its gradient arrives.
     return y.clone() if copy and y is input else y

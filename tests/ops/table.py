@@ -1,0 +1,494 @@
+"""The table of ops: one row for each differentiable public op. See `rows.py` for what a row is.
+
+In the functions that draw arguments, `d` is a `rows.Draw`; `T` is tinygrad_nn or torch.
+"""
+
+import math
+import operator
+
+import numpy as np
+
+from tests.ops.rows import Row, factors
+
+# Elementwise.
+
+
+def unary(low=-2.0, high=2.0):
+    return lambda d: (d.array(None, low, high),)
+
+
+def binary(a=(-2.0, 2.0), b=(-2.0, 2.0)):
+    def arguments(d):
+        shape = d.shape()
+        if d.flag():
+            return d.array(d.within(shape), *a), d.array(d.within(shape), *b)
+        return d.array(shape, *a), d.array(d.within(shape), *b)
+
+    return arguments
+
+
+def update(a=(-2.0, 2.0), b=(-2.0, 2.0)):
+    """A tensor, and a number or a tensor that broadcasts to it."""
+
+    def arguments(d):
+        x = d.array(None, *a)
+        return x, (b[0] + 3 * b[1]) / 4 if d.flag() else d.array(d.within(x.shape), *b)
+
+    return arguments
+
+
+def with_number(low=-2.0, high=2.0):
+    return lambda d: (d.array(None, low, high), d.one_of(1.5, 2, 0.75))
+
+
+def bounds(d):
+    x = d.array()
+    tensors = d.array(d.within(x.shape), -2, 0.5), d.array(d.within(x.shape), -0.5, 2)
+    return x, *d.one_of((-1.0, 0.5), (None, 0.5), (0, None), (1, -1), tensors, (None, tensors[1]))
+
+
+def choice(d):
+    shape = d.shape()
+    a, b = d.array(d.within(shape)), d.array(d.within(shape))
+    return d.mask(d.within(shape)), *d.one_of((a, b), (a, 0.5), (0, b))
+
+
+def filling(d):
+    x = d.array()
+    return x, d.mask(d.within(x.shape)), d.one_of(0.5, d.array(()), 0)
+
+
+def clamped(x, low, high):
+    return np.minimum(
+        np.maximum(x, -np.inf if low is None else low), np.inf if high is None else high
+    )
+
+
+erf = np.vectorize(math.erf, otypes=[float])
+POSITIVE, UNIT = (0.25, 2.0), (-0.9, 0.9)
+
+ELEMENTWISE = [
+    Row("add", binary(), np.add),
+    Row("add/alpha", lambda d: (*binary()(d), {"alpha": -2}), lambda a, b, alpha: a + alpha * b),
+    Row("sub", binary(), np.subtract),
+    Row("sub/alpha", lambda d: (*binary()(d), {"alpha": 3}), lambda a, b, alpha: a - alpha * b),
+    Row("mul", binary(), np.multiply),
+    Row("mul/self", unary(), np.square, lambda T, x: x * x),
+    Row("div", binary(b=POSITIVE), np.divide),
+    Row("floor_divide", binary(b=POSITIVE), np.floor_divide, in_torch=False),  # No gradient there.
+    Row("remainder", binary(b=POSITIVE), np.remainder),
+    Row("pow", binary(a=POSITIVE), np.power),
+    Row("pow/whole", lambda d: (d.array(), d.one_of(3, 2, 0, 1, 4, 5)), np.power),
+    Row("pow/real", lambda d: (*unary(*POSITIVE)(d), d.one_of(1.7, 0.5, -0.5, -1, -2)), np.power),
+    Row("maximum", binary(), np.maximum),
+    Row("minimum", binary(), np.minimum),
+    Row("max/other", binary(), np.maximum),
+    Row("min/other", binary(), np.minimum),
+    Row("clamp", bounds, clamped),
+    Row("where", choice, np.where),
+    Row("Tensor.where", lambda d: (x := d.array(), d.mask(x.shape), d.array(d.within(x.shape)))),
+    Row("masked_fill", filling, lambda x, mask, value: np.where(mask, value, x)),
+    Row("neg", unary(), np.negative),
+    Row("abs", unary(), np.abs),
+    Row("sign", unary(), np.sign),
+    Row("floor", unary(), np.floor),
+    Row("ceil", unary(), np.ceil),
+    Row("round", unary(), np.rint),
+    Row("relu", unary(), lambda x: np.maximum(x, 0)),
+    Row("square", unary(), np.square),
+    Row("sqrt", unary(*POSITIVE), np.sqrt),
+    Row("rsqrt", unary(*POSITIVE), lambda x: 1 / np.sqrt(x)),
+    Row("reciprocal", unary(*POSITIVE), np.reciprocal),
+    Row("exp", unary(), np.exp),
+    Row("expm1", unary(), np.expm1),
+    Row("log", unary(*POSITIVE), np.log),
+    Row("log1p", unary(*UNIT), np.log1p),
+    Row("log2", unary(*POSITIVE), np.log2),
+    Row("log10", unary(*POSITIVE), np.log10),
+    Row("sin", unary(), np.sin),
+    Row("cos", unary(), np.cos),
+    Row("tan", unary(*UNIT), np.tan),
+    Row("asin", unary(*UNIT), np.arcsin),
+    Row("acos", unary(*UNIT), np.arccos),
+    Row("atan", unary(), np.arctan),
+    Row("sinh", unary(), np.sinh),
+    Row("cosh", unary(), np.cosh),
+    Row("tanh", unary(), np.tanh),
+    Row("sigmoid", unary(), lambda x: 1 / (1 + np.exp(-x))),
+    Row("erf", unary(), erf),
+    Row("Tensor.__add__", update(), operator.add),
+    Row("Tensor.__sub__", update(), operator.sub),
+    Row("Tensor.__mul__", update(), operator.mul),
+    Row("Tensor.__truediv__", update(b=POSITIVE), operator.truediv),
+    Row("Tensor.__rsub__", with_number(), lambda x, n: n - x),
+    Row("Tensor.__rtruediv__", with_number(*POSITIVE), lambda x, n: n / x),
+    Row("Tensor.__rfloordiv__", with_number(*POSITIVE), lambda x, n: n // x, in_torch=False),
+    Row("Tensor.__rmod__", with_number(*POSITIVE), lambda x, n: n % x, in_torch=False),
+    Row("Tensor.__rpow__", with_number(), lambda x, n: n**x),
+    Row("Tensor.to", unary(), np.array, lambda T, x: x.to(T.float64, copy=True).to(x.dtype)),
+    Row("Tensor.type", unary(), np.array, lambda T, x: x.type(T.float64).type(x.dtype)),
+    Row("Tensor.double", unary(), np.array, lambda T, x: x.double().to(x)),
+    Row("Tensor.type_as", unary(), np.array, lambda T, x: x.double().type_as(x)),
+    Row("Tensor.cpu", unary(), np.square, lambda T, x: x.cpu().square().to(x.device)),
+]
+
+# Reductions.
+
+
+def over_dims(least=0, low=-2.0, high=2.0):
+    def arguments(d):
+        x = d.array(d.shape(min_side=least), low, high)
+        several = tuple(d.permutation(x.ndim)[: d.one_of(2, 3, 1)]) or 0
+        return x, {"dim": d.one_of(d.dim(x), several), "keepdim": d.flag()}
+
+    return arguments
+
+
+def along_dim(least=0, keepdim=False):
+    def arguments(d):
+        x = d.array(d.shape(min_side=least))
+        return (x, d.dim(x), d.flag()) if keepdim else (x, d.dim(x))
+
+    return arguments
+
+
+def whole(least=0):
+    return lambda d: (d.array(d.shape(min_side=least)),)
+
+
+def reduced(function):
+    return lambda x, dim, keepdim: function(x, dim if x.ndim else None, keepdims=keepdim)
+
+
+def spread(d):
+    x = d.array(d.shape(1, min_side=3))
+    return x, {"dim": d.one_of(d.dim(x), None), "correction": d.one_of(1, 0), "keepdim": d.flag()}
+
+
+def norm_arguments(d):
+    x, options = over_dims(1, 0.25, 2.0)(d)
+    x[d.mask(x.shape)] *= -1
+    return x, {"p": d.one_of(2, 1, 3, 0.5, -1, math.inf, -math.inf), **options}
+
+
+def softmax(x, dim):
+    return np.exp(x) / np.exp(x).sum(dim if x.ndim else None, keepdims=True)
+
+
+def top(d):
+    x = d.array(d.shape(1))
+    n = x.shape[dim := d.dim(x)]
+    return x, d.one_of(min(n, 2), n, 0), dim, d.flag()
+
+
+REDUCTIONS = [
+    Row("sum", over_dims(), reduced(np.sum)),
+    Row("sum/all", whole(), np.sum),
+    Row("mean", over_dims(1), reduced(np.mean)),
+    Row("mean/all", whole(1), np.mean),
+    Row("prod", along_dim(keepdim=True), reduced(np.prod)),
+    Row("prod/all", lambda d: (d.array(None, 0.8, 1.2),), np.prod),
+    Row(
+        "var",
+        spread,
+        lambda x, dim, correction, keepdim: x.var(dim, ddof=correction, keepdims=keepdim),
+    ),
+    Row(
+        "std",
+        spread,
+        lambda x, dim, correction, keepdim: x.std(dim, ddof=correction, keepdims=keepdim),
+    ),
+    Row("norm", norm_arguments),
+    Row("norm/all", whole(), lambda x: np.sqrt(np.sum(x * x))),
+    Row("amax", over_dims(1), reduced(np.max)),
+    Row("amin", over_dims(1), reduced(np.min)),
+    Row("max", whole(1), np.max),
+    Row("min", whole(1), np.min),
+    Row("max/dim", along_dim(1, True), lambda *a: (reduced(np.max)(*a), reduced(np.argmax)(*a))),
+    Row("min/dim", along_dim(1, True), lambda *a: (reduced(np.min)(*a), reduced(np.argmin)(*a))),
+    Row("logsumexp", over_dims(1), lambda x, **k: np.log(reduced(np.sum)(np.exp(x), **k))),
+    Row("cumsum", along_dim(), lambda x, dim: np.cumsum(x, dim).reshape(x.shape)),
+    Row("softmax", along_dim(), softmax),
+    Row("log_softmax", along_dim(), lambda x, dim: np.log(softmax(x, dim))),
+    Row("sort", lambda d: (*along_dim()(d), d.flag())),
+    Row("topk", top),
+]
+
+# Products.
+
+
+def product(*terms):
+    """Arrays whose axes are named by letters. Equal letters are equal sizes."""
+
+    def arguments(d):
+        sizes = {letter: d.side() for letter in sorted(set("".join(terms)))}
+        return tuple(d.array([sizes[letter] for letter in term]) for term in terms)
+
+    return arguments
+
+
+def matrices(d):
+    batch, (n, k, m) = d.one_of((), d.shape(1, 2)), d.shape(3, 3)
+    a, b = d.one_of((*d.within(batch), n, k), (k,)), d.one_of((*d.within(batch), k, m), (k,))
+    return d.array(a), d.array(b)
+
+
+def equation(d):
+    text = d.one_of(
+        *("bij,bjk->bik", "ij,jk", "ii->i", "ii", "ij->", "ij->ji", "i,j->ij", "ij,ij->i", ",i->i"),
+        *("...ij,...j->...i", "i...->...", "bi,oij,bj->bo", "iij,jk->ki", "ij,kl->il", "i,i,i"),
+    )
+    return text, *product(*text.partition("->")[0].replace("...", "xy").split(","))(d)
+
+
+PRODUCTS = [
+    Row("matmul", matrices, np.matmul),
+    Row("Tensor.__rmatmul__", lambda d: matrices(d)[::-1], lambda b, a: a @ b),
+    Row("mm", product("ij", "jk"), np.matmul),
+    Row("bmm", product("bij", "bjk"), np.matmul),
+    Row("mv", product("ij", "j"), np.matmul),
+    Row("dot", product("i", "i"), np.dot),
+    Row("outer", product("i", "j"), np.outer),
+    Row("einsum", equation, np.einsum),
+]
+
+# Shapes.
+
+
+def two_dims(d):
+    x = d.array(d.shape(1))
+    return x, d.dim(x), d.dim(x)
+
+
+def span(d):
+    x, a, b = two_dims(d)
+    return x, *sorted((a, b), key=lambda dim: dim % x.ndim)
+
+
+def reshaped(d):
+    return (x := d.array()), factors(d, x.shape)
+
+
+def expanded(d):
+    return d.array(d.within(shape := d.shape())), shape
+
+
+def joined(d):
+    x = d.array(d.shape(1))
+    dim, parts = d.dim(x), [x]
+    for _ in range(d.one_of(1, 2, 0)):
+        shape = list(x.shape)
+        shape[dim] = d.side()
+        parts.append(d.array(shape))
+    return parts, dim
+
+
+def stacked(d):
+    shape = d.shape()
+    dim = d.one_of(0, *range(-len(shape) - 1, len(shape) + 1))
+    return [d.array(shape) for _ in range(d.one_of(2, 3, 1))], dim
+
+
+def sections(d):
+    x = d.array(d.shape(1))
+    n = x.shape[dim := d.dim(x)]
+    return x, d.one_of(n // 2 + 1, 1, [n // 3, 0, n - n // 3]), dim
+
+
+def interleaved(d):
+    x = d.array(d.shape(1))
+    dim = d.maybe(d.dim(x))
+    counts = d.integers((x.size if dim is None else x.shape[dim],), 0, 3)
+    return x, d.one_of(2, counts, 0), dim
+
+
+def rolled(d):
+    x, a, b = two_dims(d)
+    return x, *d.one_of((1, a), (-5, a), ((2, -1), (a, b)), (3,))
+
+
+def triangle(d):
+    return d.array(d.shape(2)), d.one_of(0, 1, -1, 5)
+
+
+SHAPES = [
+    Row("clone", unary(), np.array),
+    Row("Tensor.contiguous", unary(), np.array),
+    Row("reshape", reshaped, np.reshape),
+    Row("Tensor.view", reshaped, np.reshape),
+    Row("Tensor.view_as", lambda d: (x := d.array(), d.constant(factors(d, x.shape)))),
+    Row("flatten", span),
+    Row("ravel", unary(), np.ravel),
+    Row("squeeze", lambda d: (x := d.array(d.within(d.shape())), d.dim(x))),
+    Row("squeeze/all", lambda d: (d.array(d.within(d.shape())),), np.squeeze),
+    Row("unsqueeze", lambda d: (x := d.array(), d.dim(x[None])), np.expand_dims),
+    Row("permute", lambda d: (x := d.array(), d.permutation(x.ndim)), np.transpose),
+    Row("transpose", two_dims, np.swapaxes),
+    Row("movedim", two_dims, np.moveaxis),
+    Row("t", lambda d: (d.array(d.shape(0, 2)),), np.transpose),
+    Row("Tensor.T", lambda d: (d.array(d.shape(2, 2)),), np.transpose, lambda T, x: x.T),
+    Row("Tensor.mT", lambda d: (d.array(d.shape(2)),), lambda x: x.mT, lambda T, x: x.mT),
+    Row("Tensor.expand", expanded, np.broadcast_to),
+    Row("Tensor.expand_as", lambda d: (d.array(d.within(s := d.shape())), d.constant(s))),
+    Row(
+        "Tensor.repeat",
+        lambda d: (d.array(), d.one_of((2, 1, 2), (1, 1, 1), (2, 1, 0, 3))),
+        np.tile,
+    ),
+    Row("repeat_interleave", interleaved, np.repeat),
+    Row("cat", joined, np.concatenate),
+    Row("stack", stacked, np.stack),
+    Row("split", sections),
+    Row("chunk", lambda d: (x := d.array(d.shape(1)), d.one_of(2, 3, 1, 5), d.dim(x))),
+    Row(
+        "unbind",
+        lambda d: (x := d.array(d.shape(1)), d.dim(x)),
+        lambda x, dim: list(np.moveaxis(x, dim, 0)),
+    ),
+    Row("Tensor.__iter__", lambda d: (d.array(d.shape(1)),), list, lambda T, x: list(x)),
+    Row("flip", lambda d: (x := d.array(), d.permutation(x.ndim)[: d.one_of(1, 2)]), np.flip),
+    Row("roll", rolled, np.roll),
+    Row("tril", triangle, np.tril),
+    Row("triu", triangle, np.triu),
+    Row("diag", lambda d: (d.array(d.shape(1, 2)), d.one_of(0, 1, -1, -3)), np.diag),
+    Row(
+        "meshgrid",
+        lambda d: (*product("i", "j")(d), {"indexing": d.one_of("ij", "xy")}),
+        np.meshgrid,
+    ),
+]
+
+# Indexing.
+
+
+def basic_index(d, x, steps=(None, 2)):
+    parts = []
+    for n in x.shape[: d.one_of(3, 2, 1, 0)]:
+        cut = slice(d.one_of(1, None, -2), d.one_of(None, -1, 9), d.one_of(*steps))
+        parts += d.one_of([cut], [d.one_of(0, -1)] if n else [cut], [None, cut], [slice(None)])
+    return (..., *parts) if len(parts) >= x.ndim and d.flag() else tuple(parts)
+
+
+def array_index(d, x, repeats=True):
+    """Integer arrays that broadcast together, among slices."""
+    shape = d.shape(1, 2) if repeats else (d.one_of(*range(min(x.shape), -1, -1)),)
+    chosen = d.permutation(x.ndim)[: d.one_of(1, 2, 3)]
+
+    def positions(n):
+        if repeats:
+            return d.integers(d.within(shape) or (1,), -n, n)
+        return np.array(d.permutation(n)[: shape[0]], np.int64)
+
+    return tuple(
+        positions(n) if axis in chosen else slice(d.one_of(None, 1), None)
+        for axis, n in enumerate(x.shape)
+    )
+
+
+def mask_index(d, x):
+    start = d.one_of(*range(x.ndim))
+    return *[slice(None)] * start, d.mask(x.shape[start : start + d.one_of(3, 2, 1)])
+
+
+def indexed(index, min_dims=1, least=1, **options):
+    return lambda d: (x := d.array(d.shape(min_dims, 3, least)), index(d, x, **options))
+
+
+def assigning(index, *args, **options):
+    def arguments(d):
+        x, where = indexed(index, *args, **options)(d)
+        return x, where, 0.5 if d.flag() else d.array(d.within(x[where].shape))
+
+    return arguments
+
+
+def assign(x, index, value):
+    x = x.copy() if isinstance(x, np.ndarray) else x.clone()
+    x[index] = value
+    return x
+
+
+def assignment(name, arguments):
+    return Row(f"Tensor.__setitem__/{name}", arguments, assign, lambda T, *args: assign(*args))
+
+
+def whole_mask(d):
+    return (x := d.array()), d.mask(x.shape), d.one_of(0.5, d.array(()))
+
+
+def gathered(d):
+    x, dim = along_dim(1)(d)
+    shape = [d.side() if i == dim % x.ndim else n - d.flag() for i, n in enumerate(x.shape)]
+    return x, dim, d.integers(shape, 0, (x.shape or (1,))[dim])
+
+
+def scattered(d):
+    x = d.array(d.shape(1, 3, 1))
+    dim = d.dim(x)
+    index = d.array(x.shape).argsort(dim).take(range(x.shape[dim] - d.flag()), dim)
+    return x, dim, index, d.one_of(d.array(index.shape), 1.5)
+
+
+def repeated_scatter(d):
+    x = d.array(d.shape(1, 3, 1))
+    dim = d.dim(x)
+    return x, dim, d.integers(x.shape, 0, x.shape[dim]), d.array(x.shape)
+
+
+def selected(d):
+    x = d.array(d.shape(1, 3, 1))
+    return x, (dim := d.dim(x)), d.integers((d.side(),), 0, x.shape[dim])
+
+
+def put_along(x, dim, index, src):
+    np.put_along_axis(x := x.copy(), index, src, dim)
+    return x
+
+
+INDEXING = [
+    Row("Tensor.__getitem__/slices", indexed(basic_index, 0, 0), operator.getitem),
+    Row(
+        "Tensor.__getitem__/reversed",
+        indexed(basic_index, steps=(-1, -2)),
+        operator.getitem,
+        in_torch=False,
+    ),
+    Row("Tensor.__getitem__/arrays", indexed(array_index), operator.getitem),
+    Row("Tensor.__getitem__/mask", indexed(mask_index, 1, 0), operator.getitem),
+    assignment("slices", assigning(basic_index, 0, 0)),
+    assignment("arrays", assigning(array_index, repeats=False)),
+    assignment("mask", assigning(mask_index, 1, 0)),
+    assignment("whole mask", whole_mask),
+    assignment("repeats", assigning(array_index))._replace(reference=None, in_torch=False),
+    Row("gather", gathered),
+    Row("scatter", scattered, put_along),
+    Row("scatter/repeats", repeated_scatter, in_torch=False),
+    Row("index_select", selected, lambda x, dim, index: x.take(index, dim)),
+]
+
+# In place. Each row writes to a clone.
+
+
+def in_place(name, arguments=None, **changes):
+    """The row of a plain op, for its in-place method."""
+    (row,) = (row for row in (*ELEMENTWISE, *SHAPES, *INDEXING) if row.name == name)
+    return row._replace(name=f"Tensor.{name}_", arguments=arguments or row.arguments, **changes)
+
+
+def overwritten(x, value=0):
+    return np.broadcast_to(value, x.shape)
+
+
+IN_PLACE = [
+    *(in_place(name, update()) for name in ("add", "sub", "mul")),
+    *(in_place(name, update(b=POSITIVE)) for name in ("div", "floor_divide")),
+    in_place("remainder", update(b=POSITIVE), in_torch=False),  # Its own rule reads the old value.
+    in_place("pow", update(a=POSITIVE)),
+    *map(in_place, ("clamp", "neg", "abs", "sqrt", "exp", "log", "tanh", "sigmoid", "relu")),
+    *map(in_place, ("floor", "round", "masked_fill", "scatter", "tril", "triu")),
+    Row("Tensor.copy_", lambda d: (x := d.array(), d.array(d.within(x.shape))), overwritten),
+    Row("Tensor.fill_", lambda d: (d.array(), d.one_of(1.5, d.array(()))), overwritten),
+    Row("Tensor.zero_", unary(), overwritten),
+]
+
+TABLE = [*ELEMENTWISE, *REDUCTIONS, *PRODUCTS, *SHAPES, *INDEXING, *IN_PLACE]
