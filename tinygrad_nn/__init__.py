@@ -1,10 +1,12 @@
 """A minimal autograd engine and neural-network framework with PyTorch's API."""
 
+from importlib import import_module
 from math import e, inf, nan, pi
+from typing import TYPE_CHECKING
 
 from numpy import dtype
 
-from . import accelerator, autograd, cuda
+from . import accelerator, autograd, cuda, nn, optim
 from ._tensor import DoubleTensor, FloatTensor, LongTensor, Size, Tensor
 from .backend.devices import device
 from .backend.dtypes import bool, float16, float32, float64, int8, int16, int32, int64, uint8
@@ -158,8 +160,39 @@ __version__ = "0.1.0"
 half, float, double, int, long = float16, float32, float64, int32, int64
 clip, concat, swapaxes = clamp, cat, transpose
 
+# These are imported when first used, which keeps `import tinygrad_nn` quick.
+if TYPE_CHECKING:
+    from . import distributions, utils
+    from .compiler import compile
+    from .serialization import load, save
+    from .training import fit
+else:
+
+    def __getattr__(name):
+        homes = {
+            "compile": "compiler",
+            "fit": "training",
+            "load": "serialization",
+            "save": "serialization",
+        }
+        if name in homes:
+            return getattr(import_module(f"{__name__}.{homes[name]}"), name)
+        if name in (
+            "distributed",
+            "distributions",
+            "estimators",
+            "study",
+            "testing",
+            "utils",
+            "vision",
+        ):
+            return import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
 # fmt: off
 __all__ = [
+    "nn", "optim", "utils", "distributions", "compile", "save", "load", "fit",
     "e", "inf", "nan", "pi", "dtype", "accelerator", "autograd", "cuda", "DoubleTensor",
     "FloatTensor", "LongTensor", "Size", "Tensor", "device", "bool", "float16", "float32",
     "float64", "int8", "int16", "int32", "int64", "uint8", "Generator", "default_generator",

@@ -25,8 +25,20 @@ now = itertools.count(1).__next__
 class Node:
     """One step of a computation. With no parents, it is a leaf: a parameter or an input."""
 
-    __slots__ = ("parents", "xp", "shape", "dtype", "time", "saved", "stamps", "owner", "hooks")
+    __slots__ = (
+        "parents",
+        "xp",
+        "shape",
+        "dtype",
+        "time",
+        "saved",
+        "stamps",
+        "owner",
+        "hooks",
+        "note",
+    )
     name = "Leaf"
+    note: Any  # Unset, unless a tool that was watching had something to say about this node.
 
     def __init__(self, parents: Sequence[Node | None], xp: XP, shape: Any, dtype: Any) -> None:
         self.parents = parents  # One for each argument; None if it needs no gradient.

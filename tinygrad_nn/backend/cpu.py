@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextvars
+import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -110,3 +112,120 @@ class NumPy(Namespace):
     def minus_one_at(self, x: Array, labels: Index) -> Array:
         x[np.arange(len(x)), labels] -= 1
         return x
+
+    def packed(self, x: Array) -> Array:
+        return np.ascontiguousarray(x)
+
+    def sum_of_products(self, a: Array, b: Array, axis: Axes) -> Array:
+        """einsum needs no array for the products. It adds in one line, so not too many of them."""
+        if a.size > SMALL and a.dtype in _ONES and math.prod(a.shape[i] for i in axis) <= 2**16:
+            every = list(range(a.ndim))
+            out = np.einsum(a, every, b, every, [i for i in every if i not in axis])
+            return out.reshape([1 if i in axis else n for i, n in enumerate(a.shape)])
+        return super().sum_of_products(a, b, axis)
+
+    def scale_and_shift(self, x: Array, scale: Array | None, shift: Array | None) -> Array:
+        """NumPy makes one inner call per row, so join short rows and repeat the vectors."""
+        width = x.shape[-1]
+        if x.size < 8 * SMALL or not x.flags.c_contiguous:
+            return super().scale_and_shift(x, scale, shift)
+        times = math.gcd(x.size // width, 1 << (2 * SMALL // width).bit_length())
+        scale, shift = (
+            v if v is None else v[None].repeat(times, 0).ravel() for v in (scale, shift)
+        )
+        return super().scale_and_shift(x.reshape(-1, times * width), scale, shift).reshape(x.shape)
+
+    def sum_of_matmuls(self, a: Array, b: Array) -> Array:
+        return _add_reduce(a @ b, 0)
+
+    def gates(self, a: Array, b: Array, functions: Sequence[str]) -> Sequence[Array]:
+        """sigmoid x = tanh(x/2)/2 + 1/2, so that one call of tanh serves all the gates."""
+        half, offset = _halves(tuple(functions), a.dtype)
+        y = a + b
+        y *= half
+        np.tanh(y, out=y)
+        y *= half
+        y += offset
+        return y  # type: ignore[no-any-return]
+
+    def distinct(self, ids: Index, limit: int) -> tuple[Index, Index]:
+        """Ticking off a table is faster than sorting, unless the table is far the larger."""
+        if limit > 64 * len(ids):
+            return super().distinct(ids, limit)
+        seen, place = np.zeros(limit, bool), np.empty(limit, np.intp)
+        seen[ids] = True
+        found = seen.nonzero()[0]
+        place[found] = np.arange(len(found))
+        return found, place.take(ids)
+
+    def add_rows(
+        self, out: Array, ids: Index, source: Array, picks: Index, weights: Array | None
+    ) -> None:
+        """np.add.at goes element by element. Use a dense product if the matrix is dense enough."""
+        for at in range(0, len(ids), 2 * SMALL):
+            span = slice(at, at + 2 * SMALL)
+            scales = None if weights is None else weights[span]
+            targets, rows = self.distinct(ids[span], len(out))
+            used, columns = self.distinct(picks[span], len(source))
+            cells, total = len(targets) * len(used), None
+            if cells <= len(rows) * 2 * out.shape[1]:
+                matrix = np.zeros(cells, out.dtype)
+                entries = out.dtype.type(1) if scales is None else scales
+                np.add.at(matrix, rows * len(used) + columns, entries)
+                total = matrix.reshape(len(targets), -1) @ self.take(source, (used,))
+            if total is None or np.isnan(total.max(initial=0)):  # 0·inf would spread NaN around.
+                total = _sum_sorted(rows, source, picks[span], scales)
+            if len(targets) == len(out):
+                out += total
+            else:
+                out[targets] += total
+
+    def window_products(
+        self, windows: Array, right: Array | None, left: Array | None
+    ) -> tuple[Array | None, Array | None]:
+        """Unfold a tile of windows at a time, so that both products find it in the cache."""
+        places, kernel = windows.shape[:3], windows.shape[3:]
+        width, dtype = math.prod(kernel), windows.dtype
+        out = total = None
+        if right is not None:
+            right = np.ascontiguousarray(right).reshape(width, -1)
+            out = np.empty((*places, right.shape[1]), dtype)
+        if left is not None:
+            total = np.zeros((width, left.shape[3]), dtype)
+        for tile in _tiles(places, max(TILE // width, 256)):
+            if windows.shape[5] * windows.shape[4] < 12:  # Copy along the longer runs.
+                unfolded = windows[tile].transpose(3, 4, 5, 0, 1, 2).reshape(width, -1).T
+            else:
+                unfolded = windows[tile].reshape(-1, width)
+            if out is not None:
+                np.matmul(unfolded, right, out=out[tile].reshape(len(unfolded), -1))
+            if left is not None:
+                total += unfolded.T @ left[tile].reshape(len(unfolded), -1)
+        return out, None if total is None else total.reshape(*kernel, -1)
+
+
+def _tiles(places: Shape, size: int) -> list[tuple[Any, ...]]:
+    """Blocks of about `size` pixels: a few whole images, or a few rows of one."""
+    images, height, width = places
+    if height * width <= size:
+        step = size // (height * width)
+        return [(slice(n, n + step),) for n in range(0, images, step)]
+    step = -(-height // -(-height * width // size))
+    return [
+        (slice(n, n + 1), slice(h, h + step)) for n in range(images) for h in range(0, height, step)
+    ]
+
+
+@functools.cache
+def _halves(functions: tuple[str, ...], dtype: Any) -> tuple[Array, Array]:
+    half = np.array([0.5 if f == "sigmoid" else 1 for f in functions], dtype)[:, None, None]
+    return half, 1 - half
+
+
+def _sum_sorted(rows: Index, source: Array, picks: Index, weights: Array | None) -> Array:
+    """`add_rows` into zeros, where `rows` has no gaps: bring each row's terms together and add."""
+    order = rows.argsort(kind="stable")
+    terms = source[picks[order]]
+    if weights is not None:
+        terms *= weights[order, None]
+    return np.add.reduceat(terms, np.diff(rows[order], prepend=-1).nonzero()[0], 0)

@@ -7,7 +7,7 @@ once from the others. A device may serve a name with a faster kernel; these are 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -97,13 +97,24 @@ class Namespace:
 
     def pad(xp: XP, x: Array, widths: Sequence[tuple[int, int]], value: float = 0) -> Array:
         """x with a border of `value`, (before, after) wide on each axis. A negative width crops."""
-        x = x[tuple(slice(max(-a, 0), max(n + min(b, 0), 0)) for n, (a, b) in zip(x.shape, widths))]
-        if all(a <= 0 and b <= 0 for a, b in widths):
-            return x
-        grown = [(max(a, 0), n, max(b, 0)) for n, (a, b) in zip(x.shape, widths)]
-        out = xp.full(tuple(map(sum, grown)), value, x.dtype)
-        out[tuple(slice(a, a + n) for a, n, _ in grown)] = x
+        source, target = [], []
+        for n, (before, after) in zip(x.shape, widths):
+            start, at = max(-before, 0), max(before, 0)
+            count = max(n + min(after, 0) - start, 0)
+            source.append(slice(start, start + count))
+            target.append(slice(at, at + count))
+        if max(map(max, widths)) <= 0:
+            return x[*source]
+        out = xp.empty(tuple(n + sum(width) for n, width in zip(x.shape, widths)), x.dtype)
+        out[*target] = x[*source]
+        for axis, inside in enumerate(target):
+            for border in (slice(inside.start), slice(inside.stop, None)):
+                out[*target[:axis], border] = value
         return out
+
+    def packed(xp: XP, x: Array) -> Array:
+        """x, in whichever layout is fastest to read several times."""
+        return x
 
     def windows(xp: XP, x: Array, size: Shape, stride: Shape, dilation: Shape) -> Array:
         """A view of x[n, h, w, c] as its sliding windows, [n, row, column, i, j, c]."""
@@ -170,6 +181,18 @@ class Namespace:
         found, places = xp.unique(ids, return_inverse=True)
         return found, places
 
+    def update_rows(
+        xp: XP, rule: Callable[..., None], grad: Rows, arrays: Sequence[Array], numbers: Any
+    ) -> None:
+        """Run an optimizer's rule on only those rows of `arrays` where the gradient is not zero."""
+        ids, places = xp.distinct(grad.ids, grad.shape[0])
+        total = xp.zeros((len(ids), grad.shape[1]), grad.source.dtype)
+        xp.add_rows(total, places, grad.source, grad.picks, grad.weights)
+        rows = [xp.take(array, (ids,)) for array in arrays]
+        rule(xp, total, *rows, *numbers)
+        for array, changed in zip(arrays, rows):
+            xp.put(array, (ids,), changed)
+
     def argsort(xp: XP, x: Array, axis: int) -> Index:
         return xp.library.argsort(x, axis, kind="stable")
 
@@ -208,6 +231,21 @@ class Namespace:
         """sum(a · b) over `axis`, keeping those axes, for a and b of one shape."""
         return xp.sum(a * b, axis, keepdims=True)
 
+    def scale_and_shift(xp: XP, x: Array, scale: Array | None, shift: Array | None) -> Array:
+        """x·scale + shift in a new array, for vectors along x's last axis. Either may be None."""
+        if scale is None:
+            return xp.copy(x) if shift is None else x + shift
+        y = x * scale
+        return y if shift is None else xp.add_into(y, shift)
+
+    def sum_of_matmuls(xp: XP, a: Array, b: Array) -> Array:
+        """Σ a[i] @ b[i]."""
+        return xp.tensordot(xp.transpose(a, (1, 0, 2)), b, 2)
+
+    def gates(xp: XP, a: Array, b: Array, functions: Sequence[str]) -> Sequence[Array]:
+        """f(a[i] + b[i]) for the i-th function, which is "sigmoid" or "tanh"."""
+        return [getattr(xp, f)(a[i] + b[i]) for i, f in enumerate(functions)]
+
     def window_products(
         xp: XP, windows: Array, right: Array | None, left: Array | None
     ) -> tuple[Array | None, Array | None]:
@@ -223,10 +261,10 @@ class Namespace:
 
         Being plain arithmetic, it gives the same mask on every device, and fuses.
         """
-        bits = xp.arange(math.prod(shape), dtype=np.uint32).reshape(shape)
+        bits = xp.arange(math.prod(shape), dtype=np.uint32)
         for word, factor, shift in zip(key, (0x9E3779B1, 0x85EBCA6B), (16, 13)):
             bits += word
             bits *= factor
             bits ^= bits >> shift
         bits *= 0xC2B2AE35
-        return bits < min(round(p * 2**32), 2**32 - 1)
+        return (bits < min(round(p * 2**32), 2**32 - 1)).reshape(shape)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from typing import TYPE_CHECKING, Any
 
-from ..backend.namespace import XP, Axes, Shape
+from ..backend.namespace import XP, Axes, Namespace, Shape
 from . import elementwise, index, reduce, shape, transcendental
 from .apply import Clone, apply, cast
 from .views import Put
@@ -55,6 +55,8 @@ class Recorder:
 
     def sum_of_products(self, a: Tensor, b: Tensor, axis: Axes) -> Tensor:
         return reduce.sum(a * b, axis, True)
+
+    gates = Namespace.gates
 
     def take(self, x: Tensor, where: tuple[Any, ...]) -> Tensor:
         return apply(index.Take, x, *where)

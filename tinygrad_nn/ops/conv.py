@@ -1,0 +1,243 @@
+"""Convolution, as matrix products on sliding windows.
+
+Convolution and its transpose are each other's gradient, so two functions serve both: `correlate`
+reads windows, and `spread` gives back to them. Either finds the weight's gradient on the way.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from ..backend.namespace import XP, Array, Shape
+from ..errors import ShapeError
+from .apply import apply
+from .index import ALL, Spread
+from .op import Op
+from .shape import cat
+from .window import (
+    Sizes,
+    Window,
+    as_given,
+    as_images,
+    channels_first,
+    channels_last,
+    pair,
+    zero_padded,
+)
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+
+def correlate(xp: XP, x: Array, weight: Array, y: Array, window: Window) -> tuple[Array, Array]:
+    """x's windows times weight[o, c, i, j], and the gradient of that weight if y is the output's.
+
+    Images have their channels last. A result whose factor is None is None.
+    """
+    padded = xp.pad(x, ((0, 0), *window.padding, (0, 0)))
+    windows = xp.windows(padded, window.size, window.stride, window.dilation)
+    kernel = None if weight is None else xp.transpose(weight, (2, 3, 1, 0))
+    out, dweight = xp.window_products(windows, kernel, y)
+    return out, None if y is None else xp.transpose(dweight, (3, 2, 0, 1))
+
+
+def spread(
+    xp: XP, y: Array, weight: Array, x: Array, window: Window, sides: Shape
+) -> tuple[Array, Array]:
+    """The reverse of `correlate`: each pixel of y gives its weighted share to its window in x.
+
+    Seen from a pixel of x, that is a correlation of y with the flipped kernel. With a stride, only
+    some taps reach a pixel, so each class of pixels, or phase, gets its own small correlation.
+    """
+    shape = (len(y), *sides, weight.shape[1])
+    phases = list(itertools.product(*map(_phases, sides, y.shape[1:3], *window)))
+    covered = len(phases) == math.prod(window.stride)
+    out = None if window.stride == (1, 1) else (xp.empty if covered else xp.zeros)(shape, y.dtype)
+    dweight = None if x is None else xp.zeros(weight.shape, y.dtype)
+    for phase in phases:
+        pixels, taps, dilation, padding = zip(*phase)
+        kernel = xp.transpose(weight[:, :, *taps], (2, 3, 0, 1))
+        windows = xp.windows(
+            xp.pad(y, ((0, 0), *padding, (0, 0))), kernel.shape[:2], (1, 1), dilation
+        )
+        part, dkernel = xp.window_products(windows, kernel, None if x is None else x[:, *pixels])
+        if out is None:
+            out = part
+        else:
+            out[:, *pixels] = part
+        if x is not None:
+            dweight[:, :, *taps] = xp.transpose(dkernel, (2, 3, 0, 1))
+    return out, dweight
+
+
+def _phases(
+    side: int, count: int, size: int, stride: int, dilation: int, padding: tuple[int, int]
+) -> list[tuple[slice, slice, int, tuple[int, int]]]:
+    """Along one axis, each phase's pixels, its taps (last first), and their window on y."""
+    found, step = [], stride // math.gcd(stride, dilation)
+    for phase in range(min(stride, side)):
+        # Tap t links pixel phase + q·stride to output q + (phase + padding - t·dilation) / stride.
+        reach = [(t, phase + padding[0] - t * dilation) for t in range(size)]
+        if links := [(t, distance // stride) for t, distance in reach if distance % stride == 0]:
+            (_, most), (last, least) = links[0], links[-1]
+            border = (-least, len(range(phase, side, stride)) + most - count)
+            taps = slice(last, None, -step)
+            found.append((slice(phase, None, stride), taps, dilation * step // stride, border))
+    return found
+
+
+def _finish(xp: XP, y: Array, bias: Array | None) -> Array:
+    return channels_first(xp, y if bias is None else xp.scale_and_shift(y, None, bias))
+
+
+class Conv(Op):
+    """y[n, o, h, w] = bias[o] + Σ weight[o, c, i, j] · x[n, c, h·stride + i, w·stride + j]."""
+
+    def definition(x: Any, weight: Tensor, bias: Tensor | None, window: Window) -> Tensor:
+        taps, x = window.taps(window.counts(x.shape[2:])), zero_padded(x, window)
+        y: Any = sum(x[:, :, *pixels].movedim(1, 3) @ weight[:, :, *tap].T for tap, pixels in taps)
+        return (y if bias is None else y + bias).movedim(3, 1)  # type: ignore[no-any-return]
+
+    def forward(xp: XP, x: Array, weight: Array, bias: Array | None, window: Window) -> Array:
+        return _finish(xp, correlate(xp, channels_last(xp, x), weight, None, window)[0], bias)
+
+    def backward(
+        xp: XP, grad: Array, x: Array, weight: Array, window: Window, needs: tuple[bool, ...]
+    ) -> tuple[Array, ...]:
+        grad, x, dx, dweight = channels_last(xp, grad), channels_last(xp, x), None, None
+        if needs[0]:
+            dx, dweight = spread(xp, grad, weight, x if needs[1] else None, window, x.shape[1:3])
+            dx = channels_first(xp, dx)
+        elif needs[1]:
+            dweight = correlate(xp, x, None, grad, window)[1]
+        return dx, dweight, xp.sum(grad, (0, 1, 2)) if needs[2] else None
+
+
+class ConvTranspose(Op):
+    """y[n, c, h·stride + i, w·stride + j] += weight[o, c, i, j] · x[n, o, h, w], plus bias[c]."""
+
+    def definition(x: Any, weight: Tensor, bias: Any, window: Window, sides: Shape) -> Tensor:
+        shape = (len(x), *window.padded(sides), weight.size(1))
+        y: Any = sum(
+            apply(Spread, x.movedim(1, 3) @ weight[:, :, *tap], shape, ALL, *pixels)
+            for tap, pixels in window.taps(x.shape[2:])
+        )
+        y = y[:, *window.interior(sides)]
+        return (y if bias is None else y + bias).movedim(3, 1)  # type: ignore[no-any-return]
+
+    def forward(
+        xp: XP, x: Array, weight: Array, bias: Array | None, window: Window, sides: Shape
+    ) -> Array:
+        return _finish(xp, spread(xp, channels_last(xp, x), weight, None, window, sides)[0], bias)
+
+    def backward(
+        xp: XP, grad: Array, x: Array, weight: Array, window: Window, needs: tuple[bool, ...]
+    ) -> tuple[Array, ...]:
+        grad, x = channels_last(xp, grad), channels_last(xp, x)
+        # An output_padding as large as the stride leaves room for a window that x does not have.
+        spare = [n - m for n, m in zip(window.counts(grad.shape[1:3]), x.shape[1:3])]
+        padding = [(a, b - n * s) for (a, b), n, s in zip(window.padding, spare, window.stride)]
+        window = window._replace(padding=tuple(padding))
+        dx, dweight = correlate(xp, grad, weight, x if needs[1] else None, window)
+        return channels_first(xp, dx), dweight, xp.sum(grad, (0, 1, 2)) if needs[2] else None
+
+
+def _in_groups(
+    op: str,
+    convolve: Callable[..., Tensor],
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    groups: int,
+    channels: Shape,
+) -> Tensor:
+    """Check the channels (in, out), then convolve each group of them alone."""
+    if groups < 1 or len(weight) % groups:
+        raise ShapeError(f"{op}: {groups} groups do not divide a weight of {tuple(weight.shape)}")
+    if x.size(1) != channels[0]:
+        raise ShapeError(
+            f"{op}: the input has {x.size(1)} channels, but a weight of shape "
+            f"{tuple(weight.shape)} takes {channels[0]}; the channels come before the pixels"
+        )
+    if bias is not None and bias.shape != channels[1:]:
+        raise ShapeError(f"{op}: the bias must have shape {channels[1:]}, not {tuple(bias.shape)}")
+    if groups == 1:
+        return convolve(x, weight, bias)
+    biases = [None] * groups if bias is None else bias.chunk(groups)
+    return cat(list(map(convolve, x.chunk(groups, 1), weight.chunk(groups), biases)), 1)
+
+
+def _window(
+    op: str, weight: Tensor, stride: Sizes, padding: Any, dilation: Sizes, dims: int
+) -> Window:
+    if weight.ndim != dims + 2 or not weight.numel():
+        raise ShapeError(f"{op}: the weight needs {dims + 2} axes, not shape {tuple(weight.shape)}")
+    size = pair(op, "kernel_size", weight.shape[2:], 1, dims)
+    stride, dilation = pair(op, "stride", stride, 1, dims), pair(op, "dilation", dilation, 1, dims)
+    if padding == "same" and stride == (1, 1):
+        totals = [d * (k - 1) for k, d in zip(size, dilation)]
+    elif isinstance(padding, str) and padding != "valid":
+        raise ValueError(f"{op}: padding can be 'valid', or 'same' with stride 1, not {padding!r}")
+    else:
+        totals = [2 * p for p in pair(op, "padding", 0 if padding == "valid" else padding, 0, dims)]
+    return Window(size, stride, dilation, tuple((n // 2, n - n // 2) for n in totals))
+
+
+def _conv(dims: int) -> Callable[..., Tensor]:
+    op = f"conv{dims}d"
+
+    def conv(
+        input: Tensor,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        stride: Sizes = 1,
+        padding: Sizes | str = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+    ) -> Tensor:
+        """Slide weight[out, in / groups, *kernel] over the input, without flipping it."""
+        x, window = as_images(op, input, dims), _window(op, weight, stride, padding, dilation, dims)
+        window.check(op, x)
+        channels = (weight.size(1) * groups, len(weight))
+        kernel = as_images(op, weight, dims)
+        y = _in_groups(op, lambda *ts: apply(Conv, *ts, window), x, kernel, bias, groups, channels)
+        return as_given(y, input, dims)
+
+    conv.__name__ = conv.__qualname__ = op
+    return conv
+
+
+conv1d, conv2d = _conv(1), _conv(2)
+
+
+def conv_transpose2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Sizes = 0,
+    output_padding: Sizes = 0,
+    groups: int = 1,
+    dilation: Sizes = 1,
+) -> Tensor:
+    """The gradient of `conv2d` with respect to its input, for weight[in, out / groups, *kernel]."""
+    op = "conv_transpose2d"
+    x, window = as_images(op, input, 2), _window(op, weight, stride, padding, dilation, 2)
+    extra = pair(op, "output_padding", output_padding, 0)
+    if any(n >= max(s, d) for n, s, d in zip(extra, window.stride, window.dilation)):
+        raise ValueError(f"{op}: output_padding {extra} must be under the stride or the dilation")
+    sides = tuple(
+        (n - 1) * s + d * (k - 1) + 1 - sum(pad) + more
+        for n, more, k, s, d, pad in zip(x.shape[2:], extra, *window)
+    )
+    if min(*sides, *x.shape[2:]) < 1:
+        raise ShapeError(f"{op}: an input of {tuple(x.shape)} would give an image of {sides}")
+
+    def convolve(*tensors: Tensor | None) -> Tensor:
+        return apply(ConvTranspose, *tensors, window, sides)
+
+    y = _in_groups(op, convolve, x, weight, bias, groups, (len(weight), weight.size(1) * groups))
+    return as_given(y, input, 2)

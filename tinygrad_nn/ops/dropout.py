@@ -1,0 +1,56 @@
+"""Dropout."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ..backend.namespace import XP, Array, Index, Shape
+from ..backend.random import default_generator
+from ..errors import ShapeError
+from ..mode import mode, on_host
+from ..variable import wrap
+from .apply import apply
+from .op import Op
+from .views import check_writable, write
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+
+class Dropout(Op):
+    """y = x·scale where it is kept, and 0 elsewhere. The scale keeps the mean as it was."""
+
+    floating = True
+
+    def forward(xp: XP, x: Array, keep: Index, scale: float) -> Array:
+        return xp.where(keep, x * scale, 0)
+
+    def backward(xp: XP, grad: Array, keep: Index, scale: float) -> Array:
+        return xp.where(keep, grad * scale, 0)
+
+
+def _drop(x: Tensor, shape: Shape, p: float, training: bool, inplace: bool) -> Tensor:
+    if not 0 <= p <= 1:
+        raise ValueError(f"dropout: p must be between 0 and 1, not {p}")
+    if not training or p == 0:
+        return x
+    if inplace:
+        check_writable("dropout", x)
+    key = on_host(default_generator.key)
+    keep = mode.run(lambda xp, key: xp.chance(shape, 1 - p, key), x._xp, key)
+    y = apply(Dropout, x, wrap(keep), 1 / (1 - p) if p < 1 else 0.0)
+    return write("dropout", x, y) if inplace else y
+
+
+def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """In training, zero each element with probability p, and scale the rest by 1 / (1 - p)."""
+    return _drop(input, input._array.shape, p, training, inplace)
+
+
+def dropout2d(
+    input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
+    """`dropout` of whole channels of [batch, channels, ...]."""
+    if input.ndim < 2:
+        raise ShapeError(f"dropout2d: expected [batch, channels, ...], not {tuple(input.shape)}")
+    return _drop(input, (*input.shape[:2], *[1] * (input.ndim - 2)), p, training, inplace)

@@ -1,0 +1,194 @@
+"""Looking up rows of a table, one by one or summed in bags."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from ..backend.namespace import XP, Array, Index, Rows, Shape
+from ..errors import ShapeError
+from ..gradients import dense
+from .apply import apply
+from .arguments import check_integers
+from .elementwise import where
+from .index import Spread, check_range
+from .op import Op
+from .views import grids
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+
+def _table_gradient(xp: XP, rows: Rows, sparse: bool) -> Any:
+    if not sparse:
+        return dense(xp, rows)
+    # These outlive the backward pass, so they cannot share memory with the user's tensors.
+    return Rows(rows.shape, *(None if part is None else xp.copy(part) for part in rows[1:]))
+
+
+class Embedding(Op):
+    """y[i] = table[ids[i]]. A row gets the sum of the gradients of its uses."""
+
+    def definition(table: Any, ids: Tensor, sparse: bool) -> Tensor:
+        return table[ids]  # type: ignore[no-any-return]
+
+    def forward(xp: XP, table: Array, ids: Index, sparse: bool) -> Array:
+        return xp.take(table, (ids,))
+
+    def backward(xp: XP, grad: Array, table_shape: Shape, ids: Index, sparse: bool) -> Any:
+        source = grad.reshape(ids.size, table_shape[1])
+        rows = Rows(table_shape, ids.reshape(-1), source, xp.arange(ids.size), None)
+        return _table_gradient(xp, rows, sparse)
+
+
+class Bags(Op):
+    """y[bags[i]] += weights[i] · table[ids[i]]: a sparse matrix times the table."""
+
+    def definition(
+        table: Any, weights: Any, ids: Tensor, bags: Tensor, count: int, sparse: bool
+    ) -> Tensor:
+        rows = table[ids] if weights is None else table[ids] * weights[:, None]
+        return apply(Spread, rows, (count, table.size(1)), bags)
+
+    def forward(
+        xp: XP,
+        table: Array,
+        weights: Array | None,
+        ids: Index,
+        bags: Index,
+        count: int,
+        sparse: bool,
+    ) -> Array:
+        return dense(xp, Rows((count, table.shape[1]), bags, table, ids, weights))
+
+    def backward_table(
+        xp: XP,
+        grad: Array,
+        table_shape: Shape,
+        weights: Array,
+        ids: Index,
+        bags: Index,
+        sparse: bool,
+    ) -> Any:
+        return _table_gradient(xp, Rows(table_shape, ids, grad, bags, weights), sparse)
+
+    def backward_weights(xp: XP, grad: Array, table: Array, ids: Index, bags: Index) -> Array:
+        return xp.sum_of_products(xp.take(grad, (bags,)), xp.take(table, (ids,)), (1,))[:, 0]
+
+
+class BagOf(Op):
+    """The bag that each of n ids is in, given where each bag starts."""
+
+    def forward(xp: XP, offsets: Index, n: int) -> Index:
+        message = "embedding_bag: offsets must start at 0 and rise to at most the input's length"
+        xp.check_range(offsets[:1], 0, 1, message)
+        xp.check_range(offsets, 0, n + 1, message)
+        xp.check_range(offsets[1:] - offsets[:-1], 0, n + 1, message)
+        return xp.searchsorted(offsets, xp.arange(n), "right") - 1
+
+
+def _checked(
+    op: str, ids: Tensor, table: Tensor, padding_idx: int | None, *unsupported: Any
+) -> int | None:
+    """Check the arguments, and return padding_idx counted from the start."""
+    check_integers(op, "the input", ids)
+    if table.ndim != 2:
+        raise ShapeError(f"{op}: the weight must be a matrix, not shape {tuple(table.shape)}")
+    if any(unsupported):
+        raise ValueError(f"{op}: max_norm and scale_grad_by_freq are not supported")
+    n = len(table)
+    if padding_idx is not None and not -n <= padding_idx < n:
+        raise IndexError(f"{op}: padding_idx {padding_idx} is out of range for {n} rows")
+    check_range(ids, 0, n, f"{op}: index {{}} is out of range; use 0 to {n - 1}, or more rows")
+    return None if padding_idx is None else padding_idx % n
+
+
+def embedding(
+    input: Tensor,
+    weight: Tensor,
+    padding_idx: int | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> Tensor:
+    """weight[input]. Row `padding_idx` gets no gradient.
+
+    With `sparse`, the gradient holds only the rows that were used, for SGD or Adagrad to update.
+    """
+    padding = _checked("embedding", input, weight, padding_idx, max_norm, scale_grad_by_freq)
+    y = apply(Embedding, weight, input, sparse)
+    if padding is not None and y.requires_grad:
+        y = where((input != padding)[..., None], y, y.detach())
+    return y
+
+
+def embedding_bag(
+    input: Tensor,
+    weight: Tensor,
+    offsets: Tensor | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
+    mode: str = "mean",
+    sparse: bool = False,
+    per_sample_weights: Tensor | None = None,
+    include_last_offset: bool = False,
+    padding_idx: int | None = None,
+) -> Tensor:
+    """The sum, mean or max of the rows in each bag. An empty bag gives zeros.
+
+    A bag is a row of a 2-d input, or the stretch of a 1-d input that starts at an offset.
+    """
+    op, weights = "embedding_bag", per_sample_weights
+    padding = _checked(op, input, weight, padding_idx, max_norm, scale_grad_by_freq)
+    if mode not in ("sum", "mean", "max"):
+        raise ValueError(f"{op}: mode must be 'sum', 'mean' or 'max', not {mode!r}")
+    if weights is not None and (mode != "sum" or weights.shape != input.shape):
+        raise ValueError(
+            f"{op}: per_sample_weights needs mode='sum' and shape {tuple(input.shape)}"
+        )
+    bags, count = _bags(input, offsets, include_last_offset)
+    ids, weights = input.flatten(), None if weights is None else weights.flatten()
+    used = None if padding is None else ids != padding
+    if include_last_offset and offsets is not None:  # Ids after the last offset are in no bag.
+        used, bags = (
+            bags < count if used is None else used & (bags < count),
+            bags.clamp(max=count - 1),
+        )
+    if mode == "max":
+        return _largest(weight[ids], bags, count, used)
+    if used is not None:
+        weights = (used if weights is None else used * weights).to(weight.dtype)
+    y = apply(Bags, weight, weights, ids, bags, count, sparse)
+    if mode == "sum":
+        return y
+    if offsets is None and used is None:
+        return y / max(input.size(1), 1)
+    ones = y.new_ones(()).expand(len(ids)) if weights is None else weights
+    return y / apply(Spread, ones, (count,), bags).clamp(min=1)[:, None]
+
+
+def _bags(ids: Tensor, offsets: Tensor | None, include_last: bool) -> tuple[Tensor, int]:
+    """Each id's bag, and the number of bags."""
+    if ids.ndim == 2 and offsets is None:
+        return grids(ids.shape, ids._xp)[0].expand(ids.shape).flatten(), len(ids)
+    if ids.ndim != 1 or offsets is None or offsets.ndim != 1 or len(offsets) <= include_last:
+        raise ShapeError(
+            f"embedding_bag: needs a 2-d input, or a 1-d input and 1-d offsets, not input "
+            f"{tuple(ids.shape)} and offsets {offsets if offsets is None else tuple(offsets.shape)}"
+        )
+    check_integers("embedding_bag", "offsets", offsets)
+    return apply(BagOf, offsets, len(ids)), len(offsets) - include_last
+
+
+def _largest(rows: Tensor, bags: Tensor, count: int, used: Tensor | None) -> Tensor:
+    """The largest of each bag's rows: sort by value, then by bag, and take each bag's first."""
+    if not len(rows):
+        return apply(Spread, rows, (count, rows.size(1)), bags)
+    used = bags >= 0 if used is None else used
+    order = rows.detach().masked_fill(~used[:, None], -math.inf).argsort(0, descending=True)
+    order = order.gather(0, bags[order].argsort(0))
+    sizes, filled = (apply(Spread, t.long(), (count,), bags) for t in (bags >= 0, used))
+    starts = (sizes.cumsum(0) - sizes).clamp(max=len(rows) - 1)
+    return rows.gather(0, order[starts]).masked_fill(filled[:, None] == 0, 0)

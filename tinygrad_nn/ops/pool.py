@@ -1,0 +1,203 @@
+"""Pooling: the largest value, or the mean, of each window."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from ..backend.namespace import XP, Array, Shape
+from ..errors import ShapeError
+from .apply import apply
+from .op import Op
+from .shape import along, stack
+from .views import grids
+from .window import (
+    Sizes,
+    Window,
+    as_given,
+    as_images,
+    channels_first,
+    channels_last,
+    pair,
+    zero_padded,
+)
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+
+def _candidates(xp: XP, x: Array, window: Window) -> list[tuple[tuple[slice, ...], Array]]:
+    """For each position in the window, the pixels that it visits and their values."""
+    padded = xp.pad(channels_last(xp, x), ((0, 0), *window.padding, (0, 0)), -math.inf)
+    taps = window.taps(window.counts(x.shape[2:]))
+    return [(pixels, xp.packed(padded[:, *pixels])) for _, pixels in taps]
+
+
+def _stacked(x: Tensor, window: Window) -> Tensor:
+    """Each window's values along a last axis, with -inf for padding."""
+    outside = zero_padded(x.new_ones(1, 1, *x.shape[2:]), window) == 0
+    padded = zero_padded(x, window).masked_fill(outside, -math.inf)
+    return stack([padded[:, :, *at] for _, at in window.taps(window.counts(x.shape[2:]))], -1)
+
+
+class MaxPool(Op):
+    """y = the largest value in each window. The first pixel that holds it gets the gradient."""
+
+    floating = True
+
+    def definition(x: Any, window: Window) -> Tensor:
+        return _stacked(x, window).max(-1).values  # type: ignore[no-any-return]
+
+    def forward(xp: XP, x: Array, window: Window) -> Array:
+        values = [value for _, value in _candidates(xp, x, window)]
+        return channels_first(
+            xp, functools.reduce(xp.maximum, values) if values[1:] else values[0] * 1
+        )
+
+    def backward(xp: XP, grad: Array, x: Array, y: Array, window: Window) -> Array:
+        grad, y, sides = xp.packed(channels_last(xp, grad)), channels_last(xp, y), x.shape[2:]
+        shape = (len(x), *window.padded(sides), x.shape[1])
+        tiled = window.size == window.stride and window.dilation == (1, 1)
+        covered = tiled and not any(n % k for n, k in zip(shape[1:], window.size))
+        dx, waiting = (xp.empty if covered else xp.zeros)(shape, x.dtype), None
+        for pixels, value in _candidates(xp, x, window):
+            loses = value < y
+            wins, waiting = (
+                (~loses, loses) if waiting is None else (waiting & ~loses, waiting & loses)
+            )
+            if tiled:
+                dx[:, *pixels] = xp.where(wins, grad, 0)
+            else:
+                xp.add_into(dx[:, *pixels], xp.where(wins, grad, 0))
+        return channels_first(xp, dx[:, *window.interior(sides)])
+
+
+def _window(
+    op: str, x: Tensor, size: Any, stride: Any, padding: Any, dilation: Any, ceil: bool, dims: int
+) -> Window:
+    size, dilation = pair(op, "kernel_size", size, 1, dims), pair(op, "dilation", dilation, 1, dims)
+    stride = size if stride in (None, (), []) else pair(op, "stride", stride, 1, dims)
+    borders = []
+    for n, k, s, d, p in zip(
+        x.shape[2:], size, stride, dilation, pair(op, "padding", padding, 0, dims)
+    ):
+        if 2 * p > k:
+            raise ValueError(f"{op}: padding {padding} is more than half of kernel_size {size}")
+        # ceil_mode adds one window that hangs over the edge, if it starts before the padding.
+        room = n + 2 * p - d * (k - 1) - 1
+        more = -room % s if ceil else 0
+        borders.append((p, p + more if room + more < n + p else p))
+    window = Window(size, stride, dilation, tuple(borders))
+    window.check(op, x)
+    return window
+
+
+def _max_pool(dims: int) -> Callable[..., Any]:
+    op = f"max_pool{dims}d"
+
+    def max_pool(
+        input: Tensor,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        dilation: Sizes = 1,
+        ceil_mode: bool = False,
+        return_indices: bool = False,
+    ) -> Any:
+        """The largest value in each window and, if asked, its index in the flattened image."""
+        x = as_images(op, input, dims)
+        window = _window(op, x, kernel_size, stride, padding, dilation, ceil_mode, dims)
+        y = as_given(apply(MaxPool, x, window).to(x.dtype), input, dims)
+        if not return_indices:
+            return y
+        winners = _stacked(x.detach().double(), window).argmax(-1, True)
+        places = _stacked(_places(x).double(), window).expand(*winners.shape[:-1], -1)
+        return y, as_given(places.gather(-1, winners)[..., 0].long(), input, dims)
+
+    max_pool.__name__ = max_pool.__qualname__ = op
+    return max_pool
+
+
+max_pool1d, max_pool2d = _max_pool(1), _max_pool(2)
+
+
+def _places(x: Tensor) -> Tensor:
+    return grids((math.prod(x.shape[2:]),), x._xp)[0].reshape(1, 1, *x.shape[2:])
+
+
+def _window_sums(x: Tensor, window: Window) -> Tensor:
+    taps, padded = window.taps(window.counts(x.shape[2:])), zero_padded(x, window)
+    return functools.reduce(lambda a, b: a + b, (padded[:, :, *pixels] for _, pixels in taps))
+
+
+def avg_pool2d(
+    input: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Tensor:
+    """The mean of each window. What `ceil_mode` lets hang over the edge is never counted."""
+    x = as_images("avg_pool2d", input, 2)
+    window = _window("avg_pool2d", x, kernel_size, stride, padding, 1, ceil_mode, 2)
+    if divisor_override == 0:
+        raise ValueError("avg_pool2d: divisor_override must not be 0")
+    divisor: Any = divisor_override or math.prod(window.size)
+    free = [before if count_include_pad else 0 for before, _ in window.padding]
+    uncounted = tuple((a - n, b - n) for (a, b), n in zip(window.padding, free))
+    if not divisor_override and any(map(any, uncounted)):
+        ones = x.new_ones(1, 1, *(side + 2 * n for side, n in zip(x.shape[2:], free)))
+        divisor = _window_sums(ones, window._replace(padding=uncounted))
+    return as_given(_window_sums(x, window) / divisor, input, 2)
+
+
+def _adaptive(op: str, x: Tensor, output_size: Any, dims: int) -> Shape:
+    if isinstance(output_size, tuple | list) and len(output_size) == dims:
+        output_size = [side if n is None else n for n, side in zip(output_size, x.shape[-dims:])]
+    if 0 in x.shape[2:]:
+        raise ShapeError(f"{op}: cannot pool an empty image, {tuple(x.shape)}")
+    return pair(op, "output_size", output_size, 1, dims)
+
+
+def _spans(x: Tensor, axis: int, count: int) -> list[tuple[Any, ...]]:
+    """`count` nearly equal spans that cover an axis."""
+    n = x.size(axis)
+    return [along(axis, slice(i * n // count, -(-(i + 1) * n // count))) for i in range(count)]
+
+
+def _adaptive_mean(op: str, input: Tensor, output_size: Any, dims: int) -> Tensor:
+    x = as_images(op, input, dims)
+    counts = _adaptive(op, x, output_size, dims)
+    if counts == (1, 1):
+        return as_given(x.mean((2, 3), True), input, dims)
+    for axis, count in enumerate(counts, 2):
+        x = stack([x[span].mean(axis) for span in _spans(x, axis, count)], axis)
+    return as_given(x, input, dims)
+
+
+def adaptive_avg_pool1d(input: Tensor, output_size: Sizes) -> Tensor:
+    return _adaptive_mean("adaptive_avg_pool1d", input, output_size, 1)
+
+
+def adaptive_avg_pool2d(input: Tensor, output_size: Any) -> Tensor:
+    """Means over windows that are sized to give `output_size`. None keeps a side as it is."""
+    return _adaptive_mean("adaptive_avg_pool2d", input, output_size, 2)
+
+
+def adaptive_max_pool2d(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
+    x = as_images("adaptive_max_pool2d", input, 2)
+    counts = _adaptive("adaptive_max_pool2d", x, output_size, 2)
+    places = _places(x).expand(x.shape)
+    for axis in (3, 2):  # Rows first, so that a tie goes to the first pixel in reading order.
+        spans = _spans(x, axis, counts[axis - 2])
+        best = [x[span].argmax(axis, True) for span in spans]
+        x, places = (
+            stack([t[span].gather(axis, i).squeeze(axis) for span, i in zip(spans, best)], axis)
+            for t in (x, places)
+        )
+    y = as_given(x, input, 2)
+    return (y, as_given(places, input, 2)) if return_indices else y

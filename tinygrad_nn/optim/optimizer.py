@@ -1,0 +1,188 @@
+"""What all optimizers share: parameter groups, state, and applying an update rule."""
+
+from __future__ import annotations
+
+import copy
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from .._tensor import RowGradient, Tensor
+from ..backend.devices import NAMESPACES
+from ..backend.namespace import XP, Rows
+from ..errors import ShapeError
+from ..graph import now
+from ..mode import enable_grad, mode, on_host
+
+Group = dict[str, Any]
+
+
+class Optimizer:
+    """Holds parameters in groups, each with its own settings, and a dict of state for each.
+
+    A subclass overrides `step`, as in PyTorch, or gives three short methods: `buffers`, `numbers`
+    and `update`.
+    """
+
+    def __init__(self, params: Iterable[Tensor] | Iterable[Group], defaults: Group) -> None:
+        if isinstance(params, Tensor):
+            raise TypeError(
+                "params must be an iterable of tensors, such as [w] or model.parameters()"
+            )
+        given: list[Any] = list(params)
+        if not given:
+            raise ValueError(
+                "the optimizer got no parameters; is each layer an attribute of the model?"
+            )
+        self.defaults = defaults
+        self.state: defaultdict[Tensor, dict[str, Any]] = defaultdict(dict)
+        self.param_groups: list[Group] = []
+        for group in given if isinstance(given[0], dict) else [{"params": given}]:
+            self.add_param_group(group)
+
+    def add_param_group(self, param_group: Group) -> None:
+        params = param_group["params"]
+        if isinstance(params, set):
+            raise TypeError("parameters must come in a list: a set's order differs between runs")
+        params = [params] if isinstance(params, Tensor) else list(params)
+        params = [p[1] if isinstance(p, tuple) else p for p in params]  # From named_parameters().
+        for p in params:
+            if not isinstance(p, Tensor):
+                raise TypeError(f"can only optimize tensors, not {type(p).__name__}")
+            if not p.is_leaf:
+                raise ValueError("can only optimize a leaf tensor; use detach().requires_grad_()")
+        if not set(params).isdisjoint(self._parameters()):
+            raise ValueError("a parameter is in more than one group")
+        group = {"params": list(dict.fromkeys(params))}
+        group = self.defaults | param_group | group
+        self.check(group)
+        self.param_groups.append(group)
+
+    def _parameters(self) -> list[Tensor]:
+        return [p for group in self.param_groups for p in group["params"]]
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        for group in self.param_groups:
+            for p in group["params"]:
+                if set_to_none:
+                    p._grad = None
+                elif p._grad is not None:
+                    p._grad.detach_().zero_()
+
+    def check(self, group: Group) -> None:
+        """Refuse settings that make no sense."""
+
+    def buffers(self, group: Group) -> dict[str, float]:
+        """The name and first value of each array of state that a parameter needs."""
+        return {}
+
+    def numbers(self, group: Group, step: int) -> tuple[float, ...]:
+        """The numbers in the rule that change from step to step, as the learning rate may."""
+        return (float(group["lr"]),)
+
+    update: (
+        Any  # update(xp, group, grad, p, *buffers, *numbers) changes p and its buffers in place.
+    )
+
+    def skips_zeros(self, group: Group) -> bool:
+        """Whether a zero gradient changes nothing, so a sparse one can update its rows alone."""
+        return False
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update each parameter that has a gradient. Returns what `closure` returns."""
+        loss = None if closure is None else enable_grad()(closure)()
+        for group in self.param_groups:
+            params = [p for p in group["params"] if p._grad is not None]
+            buffers, sparse, jobs = self.buffers(group), self.skips_zeros(group), []
+            states = [self.state[p] for p in params]
+            for p, state in zip(params, states):
+                for name in buffers:
+                    if name not in state:
+                        state[name] = p.new_full(p.shape, buffers[name])
+                grad = p._grad
+                rows = grad.rows if sparse and type(grad) is RowGradient else None
+                jobs.append(
+                    (rows or grad._array, [p._array, *[state[name]._array for name in buffers]])
+                )
+            numbers, time = on_host(self._advance, group, states), now()
+            for p, (grad, arrays), values in zip(params, jobs, numbers):
+                if p._storage is not None:
+                    p._storage.stamp[0] = time
+                xp = NAMESPACES[type(arrays[0])]
+                if type(grad) is Rows:
+                    mode.run(self._update_rows, xp, group, grad, arrays, values)
+                else:
+                    mode.run(self.update, xp, group, grad, *arrays, *values)
+        return loss
+
+    def _advance(self, group: Group, states: list[dict[str, Any]]) -> list[tuple[float, ...]]:
+        """Count a step for each parameter, and work out its numbers."""
+        found, last, numbers = [], 0, ()
+        for state in states:
+            step = state["step"] = state.get("step", 0) + 1
+            if step != last:
+                last, numbers = step, self.numbers(group, step)
+            found.append(numbers)
+        return found
+
+    def _update_rows(
+        self, xp: XP, group: Group, grad: Rows, arrays: Sequence[Any], numbers: Any
+    ) -> None:
+        xp.update_rows(lambda xp, *args: self.update(xp, group, *args), grad, arrays, numbers)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The settings and the state, with each parameter known by its position."""
+        places = {p: i for i, p in enumerate(self._parameters())}
+        return {
+            "state": {places[p]: dict(state) for p, state in self.state.items() if p in places},
+            "param_groups": [
+                {**group, "params": [places[p] for p in group["params"]]}
+                for group in self.param_groups
+            ],
+        }
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Take a copy of saved settings and state. If they do not fit, nothing changes."""
+        if not {"state", "param_groups"} <= state_dict.keys():
+            raise ValueError(f"not an optimizer's state_dict: its keys are {list(state_dict)[:5]}")
+        saved = copy.deepcopy(state_dict["param_groups"])
+        sizes = [
+            [len(group["params"]) for group in groups] for groups in (saved, self.param_groups)
+        ]
+        if sizes[0] != sizes[1]:
+            raise ValueError(
+                f"the saved groups have {sizes[0]} parameters, but these have {sizes[1]}"
+            )
+        for group in saved:
+            if missing := self.defaults.keys() - group.keys():
+                raise ValueError(
+                    f"this state is not {type(self).__name__}'s: it lacks {sorted(missing)}"
+                )
+            self.check(group)
+        params = dict(zip((i for group in saved for i in group["params"]), self._parameters()))
+        if unknown := state_dict["state"].keys() - params.keys():
+            raise ValueError(f"the saved state is for parameters {unknown}, which are in no group")
+        states = {
+            params[i]: {name: _copy_for(params[i], name, value) for name, value in state.items()}
+            for i, state in state_dict["state"].items()
+        }
+        self.state.clear()
+        self.state.update(states)
+        for group, settings in zip(self.param_groups, saved):
+            group.update(settings, params=group["params"])
+
+    def __repr__(self) -> str:
+        groups = [{k: v for k, v in group.items() if k != "params"} for group in self.param_groups]
+        return f"{type(self).__name__}({', '.join(map(str, groups))})"
+
+
+def _copy_for(p: Tensor, name: str, value: Any) -> Any:
+    if not isinstance(value, Tensor):
+        return copy.deepcopy(value)
+    if name == "step":
+        return int(value)
+    if value.ndim and value.shape != p.shape:
+        raise ShapeError(
+            f"the saved {name} has shape {tuple(value.shape)}, but its parameter {tuple(p.shape)}"
+        )
+    return p.new_tensor(value)
