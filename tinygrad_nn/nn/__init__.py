@@ -1,8 +1,13 @@
 """Layers, losses, and the Module class that models are built from."""
 
-from . import functional, init
-from .basic import Dropout, Dropout2d, Flatten, Identity, Linear
-from .containers import ModuleDict, ModuleList, ParameterList, Sequential
-from .layers import *  # noqa: F403
-from .module import Module
-from .parameter import Parameter
+# ruff: noqa: F403
+from . import functional as functional
+from . import init as init
+from . import utils as utils
+from .activations import *
+from .basic import *
+from .containers import *
+from .layers import *
+from .losses import *
+from .module import Module as Module
+from .parameter import Parameter as Parameter

@@ -15,6 +15,8 @@ from . import init
 from .module import Module
 from .parameter import Parameter
 
+__all__ = ["Identity", "Flatten", "Linear", "Dropout", "Dropout2d"]
+
 
 class Identity(Module):
     """y = x. It takes any arguments, so that it can stand in for any layer."""

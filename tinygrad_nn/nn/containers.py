@@ -11,6 +11,8 @@ from .._tensor import Tensor
 from .module import Module
 from .parameter import Parameter
 
+__all__ = ["Sequential", "ModuleList", "ParameterList", "ModuleDict"]
+
 T = TypeVar("T")
 
 

@@ -43,12 +43,10 @@ class Module:
     _hooks: tuple[Hooks, Hooks] | None = None  # To call before `forward`, and after.
     _shown: tuple[str, ...] = ()  # The attributes that `print` shows.
 
-    forward: Callable[..., Any]
-
     def __init__(self) -> None:
         self.training = True
 
-    def forward(self, *args: Any, **kwargs: Any) -> Any:  # type: ignore[no-redef]
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} has no forward method; define one")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

@@ -1,0 +1,48 @@
+"""Layers, activations and losses as functions."""
+
+from ...ops.linalg import linear
+from ...ops.transcendental import sigmoid, tanh
+from .activations import (
+    elu,
+    gelu,
+    hardtanh,
+    leaky_relu,
+    log_softmax,
+    logsigmoid,
+    prelu,
+    relu,
+    silu,
+    softmax,
+    softplus,
+    srelu,
+)
+from .features import cosine_similarity, normalize, one_hot, pad
+from .losses import (
+    binary_cross_entropy,
+    binary_cross_entropy_with_logits,
+    cross_entropy,
+    hinge_loss,
+    kl_div,
+    l1_loss,
+    log_loss,
+    log_ranking_loss,
+    margin_ranking_loss,
+    mse_loss,
+    multi_margin_loss,
+    multiclass_hinge_loss,
+    nll_loss,
+    perceptron_loss,
+    smooth_l1_loss,
+    triplet_margin_loss,
+)
+
+# fmt: off
+__all__ = [
+    "linear", "sigmoid", "tanh", "relu", "leaky_relu", "hardtanh", "elu", "silu", "gelu",
+    "softplus", "logsigmoid", "softmax", "log_softmax", "prelu", "srelu", "pad", "one_hot",
+    "normalize", "cosine_similarity", "mse_loss", "l1_loss", "smooth_l1_loss",
+    "binary_cross_entropy", "binary_cross_entropy_with_logits", "hinge_loss", "perceptron_loss",
+    "nll_loss", "cross_entropy", "kl_div", "multi_margin_loss", "multiclass_hinge_loss", "log_loss",
+    "margin_ranking_loss", "log_ranking_loss", "triplet_margin_loss",
+]
+# fmt: on

@@ -1,0 +1,82 @@
+"""Working on all of a model's parameters at once: penalties, and gradient clipping."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from ..._tensor import Tensor
+from ...creation import zeros
+from ...mode import no_grad
+from ...ops.shape import stack
+
+
+def _listed(op: str, parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
+    several = isinstance(parameters, Iterable) and not isinstance(parameters, Tensor)
+    found: list[Any] = list(parameters) if several else [parameters]
+    for x in found:
+        if not isinstance(x, Tensor):
+            raise TypeError(f"{op}: expected tensors, got {type(x).__name__}; use .parameters()")
+    if not found and isinstance(parameters, Iterator):
+        raise ValueError(
+            f"{op}: got no parameters. An iterator can be used only once; call parameters() again."
+        )
+    return found
+
+
+def _total(terms: list[Tensor]) -> Tensor:
+    return functools.reduce(operator.add, terms) if terms else zeros(())
+
+
+def l1_penalty(parameters: Tensor | Iterable[Tensor]) -> Tensor:
+    """Σ |w|. Added to a loss, it drives weights to zero."""
+    return _total([w.abs().sum() for w in _listed("l1_penalty", parameters)])
+
+
+def l2_penalty(parameters: Tensor | Iterable[Tensor]) -> Tensor:
+    """Σ w². Adding λ times this to a loss is, under SGD, a weight_decay of 2λ."""
+    return _total([w.square().sum() for w in _listed("l2_penalty", parameters)])
+
+
+def _gradients(op: str, parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
+    return [w.grad for w in _listed(op, parameters) if w.grad is not None and w.numel()]
+
+
+@no_grad()
+def clip_grad_norm_(
+    parameters: Tensor | Iterable[Tensor],
+    max_norm: float,
+    norm_type: float | str = 2.0,
+    error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
+) -> Tensor:
+    """Shrink the gradients, as one vector, to a norm of at most max_norm. Returns the old norm."""
+    if not max_norm >= 0:
+        raise ValueError(f"clip_grad_norm_: max_norm must not be negative, got {max_norm}")
+    grads, p = _gradients("clip_grad_norm_", parameters), float(norm_type)
+    if not grads:
+        return zeros(())
+    wide = [grad.float() if grad.dtype.itemsize == 2 else grad for grad in grads]
+    total = stack([grad.norm(p).to(grads[0].device) for grad in wide]).norm(p)
+    if error_if_nonfinite and not total.isfinite():
+        raise RuntimeError(
+            f"clip_grad_norm_: the norm of the gradients is {total.item()}, so they cannot be "
+            "clipped; detect_anomaly() finds the op that made it"
+        )
+    scale = (max_norm / (total + 1e-6)).clamp(max=1.0)
+    for grad in grads:
+        grad.mul_(scale.to(grad.device))
+    return total
+
+
+@no_grad()
+def clip_grad_value_(
+    parameters: Tensor | Iterable[Tensor], clip_value: float, foreach: bool | None = None
+) -> None:
+    """Hold each element of each gradient within ±clip_value."""
+    if not clip_value >= 0:
+        raise ValueError(f"clip_grad_value_: clip_value must not be negative, got {clip_value}")
+    for grad in _gradients("clip_grad_value_", parameters):
+        grad.clamp_(-clip_value, clip_value)

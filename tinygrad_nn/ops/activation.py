@@ -1,0 +1,158 @@
+"""Activations that are common enough to be one op each. At a kink, the slope is PyTorch's."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from ..backend.namespace import XP, Array, Index
+from .op import Op
+
+_C, _K = math.sqrt(2 / math.pi), 0.044715  # The constants of GELU's tanh form.
+
+
+def _choose(xp: XP, mask: Index, a: Array, b: Array) -> Array:
+    """where(mask, a, b). Choosing against zero needs no branch, so twice that is still faster."""
+    return xp.where(mask, a, 0) + xp.where(~mask, b, 0)
+
+
+def _rounded_corner(xp: XP, x: Array) -> Array:
+    """log(1 + eˣ) - max(x, 0) = log(1 + e^-|x|), in which nothing can overflow."""
+    return xp.log1p(xp.exp(-xp.abs(x)))
+
+
+class LeakyRelu(Op):
+    """y = x where x > 0, and slope·x elsewhere."""
+
+    floating = True
+
+    def forward(xp: XP, x: Array, slope: float) -> Array:
+        return xp.maximum(x, x * slope) if 0 < slope <= 1 else _choose(xp, x > 0, x, x * slope)
+
+    def backward(xp: XP, grad: Array, x: Array, slope: float) -> Array:
+        return _choose(xp, x > 0, grad, grad * slope)
+
+
+class Hardtanh(Op):
+    """y = x held between two bounds, so dy/dx is 1 strictly between them, and 0 elsewhere."""
+
+    floating = True
+
+    def forward(xp: XP, x: Array, low: float, high: float) -> Array:
+        return xp.clip(x, low, high)
+
+    def backward(xp: XP, grad: Array, x: Array, low: float, high: float) -> Array:
+        return xp.where((x > low) & (x < high), grad, 0)
+
+
+class Elu(Op):
+    """y = x where x > 0, and α·(eˣ - 1) elsewhere, where dy/dx = α·eˣ."""
+
+    floating = True
+
+    def forward(xp: XP, x: Array, alpha: float) -> Array:
+        return xp.clip(x, 0, math.inf) + alpha * xp.expm1(xp.clip(x, -math.inf, 0))
+
+    def backward(xp: XP, grad: Array, x: Array, alpha: float) -> Array:
+        part = grad * xp.exp(xp.clip(x, -math.inf, 0))
+        return part if alpha == 1 else _choose(xp, x > 0, part, part * alpha)
+
+
+class Silu(Op):
+    """y = x·σ(x), so dy/dx = σ·(1 + x·(1 - σ))."""
+
+    floating = True
+
+    def forward(xp: XP, x: Array) -> Array:
+        return x * xp.sigmoid(x)
+
+    def backward(xp: XP, grad: Array, x: Array) -> Array:
+        gate = xp.sigmoid(x)
+        return grad * gate * (1 + x * (1 - gate))
+
+
+class Softplus(Op):
+    """y = log(1 + exp(β·x)) / β, so dy/dx = σ(β·x). Where β·x passes the threshold, y = x."""
+
+    floating = True
+
+    def forward(xp: XP, x: Array, beta: float, threshold: float) -> Array:
+        z = x * beta
+        smooth = (xp.clip(z, 0, math.inf) + _rounded_corner(xp, z)) / beta
+        return _choose(xp, z > threshold, x, smooth)
+
+    def backward(xp: XP, grad: Array, x: Array, beta: float, threshold: float) -> Array:
+        z = x * beta
+        return _choose(xp, z > threshold, grad, grad * xp.sigmoid(z))
+
+
+class LogSigmoid(Op):
+    """y = log σ(x) = -log(1 + e⁻ˣ), so dy/dx = σ(-x)."""
+
+    floating = True
+
+    def forward(xp: XP, x: Array) -> Array:
+        return xp.clip(x, -math.inf, 0) - _rounded_corner(xp, x)
+
+    def backward(xp: XP, grad: Array, x: Array) -> Array:
+        return grad * xp.sigmoid(-x)
+
+
+class Gelu(Op):
+    """y = x·Φ(x), where Φ is the normal distribution function, so dy/dx = Φ + x·Φ'."""
+
+    floating = True
+    returns = ("y", "gate")
+
+    def definition(x: Any) -> Any:
+        return x * (1 + (x / math.sqrt(2)).erf()) / 2
+
+    def forward(xp: XP, x: Array) -> tuple[Array, Array]:
+        gate = xp.erf(x * math.sqrt(0.5))
+        gate += 1
+        gate *= 0.5
+        return x * gate, gate
+
+    def backward(xp: XP, grad: Array, x: Array, gate: Array) -> Array:
+        slope = xp.exp(-0.5 * x * x)
+        slope *= x
+        slope *= 1 / math.sqrt(2 * math.pi)
+        slope += gate
+        slope *= grad
+        return slope
+
+
+class GeluTanh(Op):
+    """y = x·g with g = (1 + tanh(c·(x + k·x³))) / 2, so dy/dx = g + 2c·g·(1 - g)·(x + 3k·x³).
+
+    Each line updates a temporary, since a new array would cost more than the arithmetic.
+    """
+
+    floating = True
+    returns = ("y", "gate")
+
+    def definition(x: Any) -> Any:
+        return x * (1 + (_C * (x + _K * x**3)).tanh()) / 2
+
+    def forward(xp: XP, x: Array) -> tuple[Array, Array]:
+        inner = x * x
+        inner *= _C * _K
+        inner += _C
+        inner *= x
+        gate = xp.tanh(inner)
+        gate += 1
+        gate *= 0.5
+        return x * gate, gate
+
+    def backward(xp: XP, grad: Array, x: Array, gate: Array) -> Array:
+        linear = 1 - gate  # g·(1 - g) comes first: it is 0 wherever x³ would overflow.
+        linear *= gate
+        linear *= x
+        slope = linear * x
+        slope *= x
+        slope *= 3 * _K
+        slope += linear
+        slope *= 2 * _C
+        slope += gate
+        slope *= grad
+        return slope
