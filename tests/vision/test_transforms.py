@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+
+import tinygrad_nn as tn
+from tests.vision.files import IMAGES, PHOTOS, cifar, write
+from tinygrad_nn.utils.data import DataLoader
+from tinygrad_nn.vision import transforms as T
+from tinygrad_nn.vision.datasets import CIFAR10
+
+
+def test_to_tensor_puts_channels_first_and_scales_bytes():
+    grey, colour = T.ToTensor()(IMAGES[0]), T.ToTensor()(PHOTOS[0])
+    assert (grey.shape, grey.dtype, colour.is_contiguous()) == ((1, 28, 28), tn.float32, True)
+    assert (colour.numpy() == PHOTOS[0].transpose(2, 0, 1) / np.float32(255)).all()
+
+
+def test_to_tensor_copies_floats_unscaled():
+    image = np.full((2, 2), 9.0)
+    assert T.ToTensor()(image).add_(1).tolist() == [[[10, 10], [10, 10]]]
+    assert (image == 9).all()
+
+
+def test_to_tensor_takes_a_pil_image():
+    image = pytest.importorskip("PIL.Image").fromarray(PHOTOS[0])
+    assert T.ToTensor()(image).equal(T.ToTensor()(PHOTOS[0]))
+
+
+def test_normalize_works_channel_by_channel(device):
+    x = T.Normalize((1, 2, 3), (1, 2, 4))(tn.full((3, 1, 1), 5.0, device=device))
+    assert (x.flatten().tolist(), x.dtype) == ([4, 1.5, 0.5], tn.float32)
+
+
+@pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "symmetric"])
+@pytest.mark.parametrize("channels", [(), (3,)])
+def test_a_crop_is_any_window_of_the_padded_image(mode, channels):
+    image = np.random.default_rng(0).random((3, 4, *channels))
+    options = {"constant_values": 7} if mode == "constant" else {}
+    padded = np.pad(image, [(2, 0), (1, 2), *[(0, 0)] * len(channels)], mode, **options)
+    windows = {padded[i : i + 4, j : j + 5].tobytes() for i in range(2) for j in range(3)}
+    crop = T.RandomCrop((4, 5), padding=(1, 2, 2, 0), fill=7, padding_mode=mode)
+    assert {crop(image).tobytes() for _ in range(50)} == windows
+
+
+@pytest.mark.parametrize("transform", [T.RandomCrop(30, (1, 2)), T.RandomHorizontalFlip(1)])
+def test_a_tensor_is_moved_as_its_array_would_be(device, transform):
+    expected = T.ToTensor()(transform(PHOTOS[0]))
+    tn.manual_seed(0)
+    assert transform(T.ToTensor()(PHOTOS[0]).to(device)).cpu().equal(expected)
+
+
+def test_a_small_image_is_padded_only_if_allowed():
+    assert T.RandomCrop(30, pad_if_needed=True)(IMAGES[0]).shape == (30, 30)
+    with pytest.raises(ValueError, match="pad_if_needed"):
+        T.RandomCrop(30)(IMAGES[0])
+
+
+def test_each_image_of_a_batch_gets_its_own_draw(tmp_path):
+    def batch(transform):
+        data = CIFAR10(write(tmp_path, cifar()), transform=transform)
+        return next(iter(DataLoader(data, 400, sampler=[0] * 400)))[0].numpy()
+
+    flips = batch(T.RandomHorizontalFlip(0.25))
+    kept, mirrored = ((flips == x).all((1, 2, 3)).mean() for x in (PHOTOS[0], PHOTOS[0, :, ::-1]))
+    assert kept + mirrored == pytest.approx(1)
+    assert mirrored == pytest.approx(0.25, abs=0.06)
+    assert len({crop.tobytes() for crop in batch(T.RandomCrop(32, padding=1))}) == 9
+
+
+@pytest.mark.parametrize(
+    ("mistake", "error", "advice"),
+    [
+        (lambda: T.Normalize(0, (1, 0)), ValueError, "non-zero"),
+        (lambda: T.Normalize(0, 1)(IMAGES[0]), TypeError, "ToTensor"),
+        (lambda: T.Normalize((0, 0, 0), 1)(tn.zeros(1, 2, 2)), ValueError, "each channel"),
+        (lambda: T.ToTensor()(tn.zeros(2, 2)), TypeError, "already"),
+        (lambda: T.ToTensor()(np.zeros(2)), ValueError, r"\[h, w\]"),
+        (lambda: T.RandomHorizontalFlip(2), ValueError, "between 0 and 1"),
+        (lambda: T.RandomCrop(2, (1, 2, 3)), ValueError, "1, 2 or 4"),
+        (lambda: T.RandomCrop(2, padding_mode="wrap"), ValueError, "'wrap'"),
+        (lambda: T.RandomCrop(2, fill=(1, 2, 3)), TypeError, "fill"),
+    ],
+)
+def test_a_mistake_gets_advice(mistake, error, advice):
+    with pytest.raises(error, match=advice):
+        mistake()

@@ -1,0 +1,116 @@
+"""The loader, and how it joins examples into a batch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from ..._tensor import Tensor
+from ...backend.random import Generator
+from ...creation import tensor
+from ...errors import ShapeError
+from ...ops.shape import stack
+from .dataset import IterableDataset, takes_batches
+from .sampler import BatchSampler, RandomSampler, SequentialSampler
+
+T = TypeVar("T", covariant=True)
+
+
+def default_collate(batch: Sequence[Any]) -> Any:
+    """Stack tensors, arrays and numbers, wherever they lie in each example's lists and dicts."""
+    first = batch[0]
+    if isinstance(first, str | bytes):
+        return batch
+    if isinstance(first, Mapping):
+        return {key: default_collate([example[key] for example in batch]) for key in first}
+    if not isinstance(first, Tensor | np.ndarray | np.generic | int | float | Sequence):
+        raise TypeError(
+            f"default_collate: cannot make a batch of {type(first).__name__}; return tensors, "
+            "arrays, numbers, lists or dicts from the data set, or pass a collate_fn"
+        )
+    shapes = {(len(x),) if isinstance(x, Sequence) else getattr(x, "shape", ()) for x in batch}
+    if len(shapes) > 1:
+        raise ShapeError(
+            f"default_collate: the examples of a batch have shapes {sorted(map(tuple, shapes))}; "
+            "pass a collate_fn that pads them, as nn.utils.rnn.pad_sequence does"
+        )
+    if isinstance(first, Sequence):
+        columns = [default_collate(column) for column in zip(*batch)]
+        return type(first)(*columns) if hasattr(first, "_fields") else columns
+    return stack(batch) if isinstance(first, Tensor) else tensor(np.array(batch))
+
+
+def _convert(example: Any) -> Any:
+    """One example, with its arrays as tensors."""
+    if isinstance(example, Mapping):
+        return {key: _convert(value) for key, value in example.items()}
+    if isinstance(example, list | tuple):
+        parts = [_convert(part) for part in example]
+        return type(example)(*parts) if hasattr(example, "_fields") else parts
+    numeric = isinstance(example, np.ndarray | np.generic) and example.dtype.kind in "biuf"
+    return tensor(example) if numeric else example
+
+
+class DataLoader(Generic[T]):
+    """Iterates over a data set in batches or, if `batch_size` is None, example by example.
+
+    A data set that is held in arrays has each batch cut out of it whole. All loading happens in
+    the calling thread, so the arguments about workers and pinned memory are hints with no effect.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int | None = 1,
+        shuffle: bool | None = None,
+        sampler: Iterable[Any] | None = None,
+        batch_sampler: Iterable[Sequence[Any]] | None = None,
+        num_workers: int = 0,
+        collate_fn: Callable[[Any], Any] | None = None,
+        pin_memory: bool = False,
+        drop_last: bool = False,
+        *,
+        generator: Generator | None = None,
+        prefetch_factor: int | None = None,
+        persistent_workers: bool = False,
+    ) -> None:
+        streamed = isinstance(dataset, IterableDataset)
+        orders = {
+            "an IterableDataset": streamed,
+            "shuffle": shuffle,
+            "sampler": sampler is not None,
+            "batch_sampler": batch_sampler is not None,
+        }
+        if len(given := [name for name, used in orders.items() if used]) > 1:
+            raise ValueError(f"DataLoader: {' and '.join(given)} each set the order; give only one")
+        if batch_sampler is not None and (batch_size != 1 or drop_last):
+            raise ValueError("DataLoader: with a batch_sampler, leave out batch_size and drop_last")
+        if batch_size is None and drop_last:
+            raise ValueError("DataLoader: drop_last needs a batch_size")
+        if shuffle:
+            sampler = RandomSampler(dataset, generator=generator)
+        elif sampler is None:
+            sampler = dataset if streamed else SequentialSampler(dataset)
+        self.batch_size = batch_size if batch_sampler is None else None
+        if self.batch_size is not None:
+            batch_sampler = BatchSampler(sampler, self.batch_size, drop_last)
+        self.dataset, self.sampler, self.batch_sampler = dataset, sampler, batch_sampler
+        self.collate_fn = collate_fn or (_convert if batch_sampler is None else default_collate)
+        self.drop_last, self.generator = drop_last, generator
+        self.num_workers, self.pin_memory = num_workers, pin_memory
+
+    def __iter__(self) -> Iterator[Any]:
+        dataset, collate = self.dataset, self.collate_fn
+        if isinstance(dataset, IterableDataset):
+            return map(collate, dataset if self.batch_sampler is None else self.batch_sampler)
+        if self.batch_sampler is None:
+            return (collate(dataset[i]) for i in self.sampler)
+        if collate is default_collate and takes_batches(dataset):
+            return map(dataset._batch, self.batch_sampler)
+        return (collate([dataset[i] for i in batch]) for batch in self.batch_sampler)
+
+    def __len__(self) -> int:
+        order: Any = self.sampler if self.batch_sampler is None else self.batch_sampler
+        return len(order)

@@ -1,0 +1,73 @@
+"""Readers for the files that the data sets come in. A file's own claims are checked first."""
+
+from __future__ import annotations
+
+import gzip
+import math
+import struct
+import tarfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from ..backend.namespace import Array
+
+MAX_BYTES = 2**30  # For one file, unpacked. The largest in these data sets has 47 MB.
+_CIFAR_RECORD = 1 + 3 * 32 * 32
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    """Name the file in whatever its contents make go wrong."""
+    try:
+        yield
+    except (ValueError, EOFError, gzip.BadGzipFile, zlib.error, tarfile.TarError) as error:
+        raise ValueError(f"cannot read {path}: {error}. Delete it and get it again.") from error
+
+
+def read_idx(path: Path, ndim: int) -> Array:
+    """The bytes of an IDX file, gzipped or not, as an array with `ndim` axes."""
+    with open(path, "rb") as raw, _reading(path):
+        file = gzip.open(raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw  # noqa: SIM115
+        header = file.read(4 + 4 * ndim)
+        if header[:4] != bytes((0, 0, 8, ndim)) or len(header) < 4 + 4 * ndim:
+            raise ValueError(f"it is not an IDX file of bytes with {ndim} axes")
+        shape = struct.unpack(f">{ndim}I", header[4:])
+        if math.prod(n or 1 for n in shape) > MAX_BYTES:
+            raise ValueError(f"its header claims shape {shape}, which is over {MAX_BYTES} bytes")
+        values = np.empty(math.prod(shape), np.uint8)
+        if file.readinto(values.data) < values.size or file.read(1):
+            raise ValueError(f"its length does not match shape {shape}, which its header claims")
+        return values.reshape(shape)
+
+
+def read_cifar(path: Path, names: Sequence[str]) -> tuple[Array, Array]:
+    """Images [n, 32, 32, 3] and labels from the named batches, in a folder or a tar archive."""
+    batches = {}
+    with _reading(path):
+        if path.is_dir():
+            for name in names:
+                _check_cifar_size(name, (path / name).stat().st_size)
+                batches[name] = (path / name).read_bytes()
+        else:  # Read in place: nothing that an archive names is ever written to disk.
+            with tarfile.open(path, "r|*") as archive:
+                for member in archive:
+                    name = member.name.rpartition("/")[2]
+                    if name in names and member.isfile():
+                        _check_cifar_size(name, member.size)
+                        batches[name] = archive.extractfile(member).read()  # type: ignore[union-attr]
+        if missing := [name for name in names if name not in batches]:
+            raise ValueError(f"it lacks {', '.join(missing)}")
+    records = np.frombuffer(b"".join(batches[name] for name in names), np.uint8)
+    records = records.reshape(-1, _CIFAR_RECORD)
+    return records[:, 1:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1).copy(), records[:, 0]
+
+
+def _check_cifar_size(name: str, size: int) -> None:
+    if size % _CIFAR_RECORD or not 0 < size <= MAX_BYTES:
+        raise ValueError(
+            f"{name} has {size} bytes, not whole records of {_CIFAR_RECORD}, up to {MAX_BYTES}"
+        )
