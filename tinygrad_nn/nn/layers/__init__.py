@@ -1,0 +1,23 @@
+"""Convolution, pooling, normalisation, embedding, recurrent and highway layers."""
+
+from .conv import Conv1d, Conv2d, ConvTranspose2d
+from .embedding import Embedding, EmbeddingBag
+from .highway import Highway
+from .norm import BatchNorm1d, BatchNorm2d, LayerNorm
+from .pool import (
+    AdaptiveAvgPool1d,
+    AdaptiveAvgPool2d,
+    AdaptiveMaxPool2d,
+    AvgPool2d,
+    MaxPool1d,
+    MaxPool2d,
+)
+from .recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNCell
+
+# fmt: off
+__all__ = [
+    "Conv1d", "Conv2d", "ConvTranspose2d", "Embedding", "EmbeddingBag", "Highway", "BatchNorm1d",
+    "BatchNorm2d", "LayerNorm", "AdaptiveAvgPool1d", "AdaptiveAvgPool2d", "AdaptiveMaxPool2d",
+    "AvgPool2d", "MaxPool1d", "MaxPool2d", "GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNCell",
+]
+# fmt: on

@@ -1,0 +1,39 @@
+"""The highway layer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ..._tensor import Tensor
+from ...backend.devices import DeviceLike
+from ...backend.dtypes import DType
+from ...ops.elementwise import relu
+from .. import init
+from ..basic import Linear
+from ..module import Module
+
+
+class Highway(Module):
+    """y = t·h + (1 - t)·x, where h = activation(transform(x)) and t = sigmoid(gate(x)).
+
+    The gate's bias starts negative, so a deep stack begins by mostly passing its input on.
+    """
+
+    def __init__(
+        self,
+        features: int,
+        activation: Callable[[Tensor], Tensor] = relu,
+        gate_bias: float = -1.0,
+        device: DeviceLike = None,
+        dtype: DType | None = None,
+    ) -> None:
+        super().__init__()
+        self.transform = Linear(features, features, device=device, dtype=dtype)
+        self.gate = Linear(features, features, device=device, dtype=dtype)
+        self.features, self.activation, self.gate_bias = features, activation, gate_bias
+        assert self.gate.bias is not None
+        init.constant_(self.gate.bias, gate_bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        t: Tensor = self.gate(input).sigmoid()
+        return input + t * (self.activation(self.transform(input)) - input)
