@@ -1,17 +1,21 @@
 """Gradients on request, custom ops, and checks against finite differences."""
 
 from . import functional
+from .anomaly import AnomalyError, detect_anomaly, set_detect_anomaly
 from .check import GradcheckError, gradcheck, gradgradcheck
 from .function import Function
 from .passes import Variable, backward, grad
 
 __all__ = [
+    "AnomalyError",
     "Function",
     "GradcheckError",
     "Variable",
     "backward",
+    "detect_anomaly",
     "functional",
     "grad",
     "gradcheck",
     "gradgradcheck",
+    "set_detect_anomaly",
 ]

@@ -1,0 +1,65 @@
+"""Reading a node: its op's parameters, its rules' source, and what it saved."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import textwrap
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ..autograd.function import FunctionNode
+from ..graph import Node
+from ..ops.nodes import OpNode
+
+
+class Anatomy(NamedTuple):
+    parameters: list[str]  # A name for each of the node's parents.
+    operands: list[bool]  # Whether each is computed with, rather than an option.
+    formula: str
+    rules: str
+    saved: list[tuple[str, Any]]
+    inputs: dict[int, Any]  # Those of the saved values that are arguments, by position.
+    output: Any  # If it was saved.
+
+
+def dissect(node: Node) -> Anatomy:
+    count = len(node.parents)
+    if isinstance(node, OpNode):
+        op, first = node.op, len(node.saved) - count
+        parameters = op.parameters[:count]
+        if op.variadic:
+            fixed = op.parameters[:-1]
+            parameters = [*fixed, *(f"{op.parameters[-1]}[{i}]" for i in range(count - len(fixed)))]
+        pairs = zip([*op.names[:first], *parameters], node.saved)
+        return Anatomy(
+            parameters,
+            [op.operands[min(i, len(op.operands) - 1)] for i in range(count)],
+            _formula(op),
+            "\n".join(_source(rule.function) for rule in node.plan.rules),
+            [(name, x) for name, x in pairs if x is not None and name != "needs"],
+            {i: x for i, x in enumerate(node.saved[first:]) if x is not None},
+            node.saved[0] if op.outputs == 1 else None,
+        )
+    formula, rules, saved = "", "", []
+    if isinstance(node, FunctionNode):
+        formula, rules = _formula(node.function), _source(node.function.backward)
+        tensors, attributes = node.saved
+        kept = {f"saved_tensors[{i}]": x for i, x in enumerate(tensors)} | attributes
+        kept.pop("needs_input_grad", None)
+        saved = [(name, getattr(x, "array", x)) for name, x in kept.items()]
+    names = [f"input{i}" for i in range(count)]
+    return Anatomy(names, [True] * count, formula, rules, saved, {}, None)
+
+
+def _formula(op: type) -> str:
+    """The first paragraph of an op's docstring."""
+    return " ".join((op.__doc__ or "").split("\n\n")[0].split())
+
+
+@functools.lru_cache(256)
+def _source(function: Callable[..., Any]) -> str:
+    try:
+        return textwrap.dedent(inspect.getsource(function)).rstrip()
+    except OSError:
+        return f"# {function.__qualname__} was not defined in a file, so its source is not at hand."
