@@ -50,7 +50,8 @@ class _List(Module, Generic[T]):
         return self._part(index) if isinstance(index, slice) else self._entry(index)[1]
 
     def _part(self, index: slice) -> Any:
-        return type(self)(list(self)[index])  # type: ignore[call-arg]
+        items: list[Any] = list(self)[index]
+        return ModuleList(items) if self._kind is Module else ParameterList(items)
 
     def __setitem__(self, index: int, item: T) -> None:
         setattr(self, self._entry(index)[0], self._checked(item))

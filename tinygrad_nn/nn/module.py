@@ -39,8 +39,8 @@ class Module:
     # An instance gets its own value only when it needs one, so that a compiled step checks little.
     training = True
     _buffer_names: tuple[str, ...] = ()
-    _unsaved: tuple[str, ...] = ()  # The buffers that stay out of `state_dict`.
-    _hooks: tuple[Hooks, Hooks] | None = None  # To call before `forward`, and after.
+    _unsaved_buffers: tuple[str, ...] = ()  # The buffers that stay out of `state_dict`.
+    _forward_hooks: tuple[Hooks, Hooks] | None = None  # To call before `forward`, and after.
     _shown: tuple[str, ...] = ()  # The attributes that `print` shows.
 
     def __init__(self) -> None:
@@ -50,9 +50,9 @@ class Module:
         raise NotImplementedError(f"{type(self).__name__} has no forward method; define one")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self._hooks is None:
+        if self._forward_hooks is None:
             return self.forward(*args, **kwargs)
-        before, after = self._hooks
+        before, after = self._forward_hooks
         for hook in list(before.values()):
             if (changed := hook(self, args)) is not None:
                 args = changed if isinstance(changed, tuple) else (changed,)
@@ -64,13 +64,13 @@ class Module:
 
     def register_forward_pre_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
         """Call `hook(module, args)` before each forward. It may return other arguments."""
-        self._hooks = self._hooks or ({}, {})
-        return RemovableHandle(self._hooks[0], hook)
+        self._forward_hooks = self._forward_hooks or ({}, {})
+        return RemovableHandle(self._forward_hooks[0], hook)
 
     def register_forward_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
         """Call `hook(module, args, output)` after each forward. It may return another output."""
-        self._hooks = self._hooks or ({}, {})
-        return RemovableHandle(self._hooks[1], hook)
+        self._forward_hooks = self._forward_hooks or ({}, {})
+        return RemovableHandle(self._forward_hooks[1], hook)
 
     # Adding state.
 
@@ -78,24 +78,24 @@ class Module:
         old = vars(self).get(name)
         for kind in (Parameter, Module):
             if isinstance(old, kind) and not isinstance(value, Parameter):
-                self._check(name, value, kind)
+                self._check_kind(name, value, kind)
             elif isinstance(value, kind) and not isinstance(old, kind):
-                self._forget(name)  # It takes its place in the order now.
+                self._forget_member(name)  # It takes its place in the order now.
         if name in self._buffer_names:
-            self._check(name, value, Tensor)
+            self._check_kind(name, value, Tensor)
         object.__setattr__(self, name, value)
 
     def __delattr__(self, name: str) -> None:
         object.__delattr__(self, name)
-        self._forget(name)
+        self._forget_member(name)
 
-    def _forget(self, name: str) -> None:
+    def _forget_member(self, name: str) -> None:
         vars(self).pop(name, None)
         if name in self._buffer_names:
-            self._buffer_names = tuple(other for other in self._buffer_names if other != name)
-            self._unsaved = tuple(other for other in self._unsaved if other != name)
+            self._buffer_names = _without(self._buffer_names, name)
+            self._unsaved_buffers = _without(self._unsaved_buffers, name)
 
-    def _check(self, name: str, value: Any, kind: type) -> None:
+    def _check_kind(self, name: str, value: Any, kind: type) -> None:
         if value is not None and not isinstance(value, kind):
             advice = "; wrap it in nn.Parameter, or assign to .data" if kind is Parameter else ""
             raise TypeError(
@@ -103,12 +103,12 @@ class Module:
                 f"{type(value).__name__}{advice}"
             )
 
-    def _register(self, name: str, value: Any, kind: type) -> None:
+    def _register_member(self, name: str, value: Any, kind: type) -> None:
         if not isinstance(name, str):
             raise TypeError(f"a {kind.__name__}'s name must be a string, not {name!r}")
         if not name or "." in name:
             raise KeyError(f"a {kind.__name__}'s name cannot be empty or have a dot: {name!r}")
-        self._check(name, value, kind)
+        self._check_kind(name, value, kind)
         old = getattr(self, name, None)
         if old is not None and not (
             name in self._buffer_names if kind is Tensor else isinstance(old, kind)
@@ -117,20 +117,24 @@ class Module:
         setattr(self, name, value)
 
     def add_module(self, name: str, module: Module | None) -> None:
-        self._register(name, module, Module)
+        self._register_member(name, module, Module)
 
     register_module = add_module
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
-        self._register(name, param, Parameter)
+        self._register_member(name, param, Parameter)
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Add state that is not learned: `to` moves it and, if persistent, it is saved."""
-        self._register(name, tensor.detach() if isinstance(tensor, Parameter) else tensor, Tensor)
+        self._register_member(
+            name, tensor.detach() if isinstance(tensor, Parameter) else tensor, Tensor
+        )
         if name not in self._buffer_names:
             self._buffer_names += (name,)
-        if bool(persistent) == (name in self._unsaved):
-            self._unsaved = tuple(sorted({*self._unsaved} ^ {name}))
+        if not persistent:
+            self._unsaved_buffers += (name,)
+        elif name in self._unsaved_buffers:
+            self._unsaved_buffers = _without(self._unsaved_buffers, name)
 
     # Finding state.
 
@@ -156,7 +160,7 @@ class Module:
             for name, child in self._own(Module):
                 yield from child.named_modules(memo, _join(prefix, name), remove_duplicate)
 
-    def _named(
+    def _named_members(
         self, own: Callable[[Module], list[tuple[str, T]]], prefix: str, recurse: bool, once: bool
     ) -> Iterator[tuple[str, T]]:
         modules = self.named_modules(None, prefix, once) if recurse else [(prefix, self)]
@@ -166,12 +170,14 @@ class Module:
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
-        return self._named(lambda module: module._own(Parameter), prefix, recurse, remove_duplicate)
+        return self._named_members(
+            lambda module: module._own(Parameter), prefix, recurse, remove_duplicate
+        )
 
     def named_buffers(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
-        return self._named(Module._own_buffers, prefix, recurse, remove_duplicate)
+        return self._named_members(Module._own_buffers, prefix, recurse, remove_duplicate)
 
     def children(self) -> Iterator[Module]:
         return (child for _, child in self.named_children())
@@ -256,13 +262,15 @@ class Module:
 
     # Saving and loading.
 
-    def _saved(self) -> list[tuple[str, Tensor]]:
-        buffers = [(name, x) for name, x in self._own_buffers() if name not in self._unsaved]
+    def _own_state(self) -> list[tuple[str, Tensor]]:
+        buffers = [
+            (name, x) for name, x in self._own_buffers() if name not in self._unsaved_buffers
+        ]
         return [*self._own(Parameter), *buffers]
 
     def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, Tensor]:
         """Parameters and buffers by name, on their own memory: deepcopy it to keep a snapshot."""
-        state = self._named(Module._saved, "", recurse=True, once=False)
+        state = self._named_members(Module._own_state, "", recurse=True, once=False)
         return OrderedDict((prefix + name, x if keep_vars else x.detach()) for name, x in state)
 
     def load_state_dict(
@@ -308,6 +316,10 @@ class Module:
             return f"{type(self).__name__}({''.join(lines)})"
         body = "\n".join(lines + children).replace("\n", "\n  ")
         return f"{type(self).__name__}(\n  {body}\n)"
+
+
+def _without(names: tuple[str, ...], name: str) -> tuple[str, ...]:
+    return tuple(other for other in names if other != name)
 
 
 def _join(path: str, name: str) -> str:

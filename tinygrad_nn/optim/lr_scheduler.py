@@ -14,6 +14,10 @@ from ..mode import on_host
 from .optimizer import Optimizer
 
 
+def _plain_copy(state: Mapping[str, Any]) -> dict[str, Any]:
+    return copy.deepcopy({k: v for k, v in state.items() if k not in ("optimizer", "lr_lambdas")})
+
+
 class LRScheduler:
     """The base of schedules. A subclass writes `get_lr`, from `last_epoch` and `base_lrs`."""
 
@@ -27,7 +31,9 @@ class LRScheduler:
                 f"{type(self).__name__}: resuming from last_epoch={last_epoch} needs an "
                 "'initial_lr' in each parameter group; load the optimizer's state first"
             )
-        self.base_lrs = [group.setdefault("initial_lr", group["lr"]) for group in groups]
+        for group in groups:
+            group.setdefault("initial_lr", group["lr"])
+        self.base_lrs: list[float] = [group["initial_lr"] for group in groups]
         self.last_epoch, self._step_count = last_epoch, 0
         self.step()
 
@@ -74,13 +80,12 @@ class LRScheduler:
 
     def state_dict(self) -> dict[str, Any]:
         """Where the schedule stands. The rates in use are in the optimizer's own state."""
-        left_out = ("optimizer", "lr_lambdas")
-        return copy.deepcopy({k: v for k, v in vars(self).items() if k not in left_out})
+        return _plain_copy(vars(self))
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         missing = sorted(self.state_dict().keys() - state_dict.keys())
         self._require(not missing, f"this is not its state: it lacks {missing}", list(state_dict))
-        vars(self).update(copy.deepcopy(dict(state_dict)))
+        vars(self).update(_plain_copy(state_dict))
 
 
 _LRScheduler = LRScheduler  # The name that older PyTorch code subclasses.

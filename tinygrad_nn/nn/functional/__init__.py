@@ -1,6 +1,19 @@
 """Layers, activations and losses as functions."""
 
+from ...ops.attention import scaled_dot_product_attention
+from ...ops.conv import conv1d, conv2d, conv_transpose2d
+from ...ops.dropout import dropout, dropout2d
+from ...ops.embedding import embedding, embedding_bag
 from ...ops.linalg import linear
+from ...ops.norm import batch_norm, layer_norm
+from ...ops.pool import (
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    adaptive_max_pool2d,
+    avg_pool2d,
+    max_pool1d,
+    max_pool2d,
+)
 from ...ops.transcendental import sigmoid, tanh
 from .activations import (
     elu,
@@ -38,7 +51,10 @@ from .losses import (
 
 # fmt: off
 __all__ = [
-    "linear", "sigmoid", "tanh", "relu", "leaky_relu", "hardtanh", "elu", "silu", "gelu",
+    "linear", "sigmoid", "tanh", "dropout", "dropout2d", "conv1d", "conv2d", "conv_transpose2d",
+    "max_pool1d", "max_pool2d", "avg_pool2d", "adaptive_avg_pool1d", "adaptive_avg_pool2d",
+    "adaptive_max_pool2d", "batch_norm", "layer_norm", "embedding", "embedding_bag",
+    "scaled_dot_product_attention", "relu", "leaky_relu", "hardtanh", "elu", "silu", "gelu",
     "softplus", "logsigmoid", "softmax", "log_softmax", "prelu", "srelu", "pad", "one_hot",
     "normalize", "cosine_similarity", "mse_loss", "l1_loss", "smooth_l1_loss",
     "binary_cross_entropy", "binary_cross_entropy_with_logits", "hinge_loss", "perceptron_loss",
