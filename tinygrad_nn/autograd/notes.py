@@ -78,7 +78,7 @@ class Sketch:
         with np.errstate(all="ignore"):
             values = None if self.numbers is None else self.numbers.astype(float)
             mean, std = (self.mean, self.std) if values is None else (values.mean(), values.std())
-        return f"{0 if abs(mean) < std / 20 else mean:.2g} ± {std:.2g}"
+        return f"~0 ± {std:.2g}" if abs(mean) < std / 20 else f"{mean:.2g} ± {std:.2g}"
 
 
 def _nested(values: Any) -> str:
@@ -104,7 +104,8 @@ class Line(NamedTuple):
     code: str
 
     def __str__(self) -> str:
-        return f"{os.path.basename(self.file)}:{self.number}  {self.code}".rstrip()
+        file = "cell" if "ipykernel_" in self.file else os.path.basename(self.file)
+        return f"{file}:{self.number}  {self.code}".rstrip()
 
 
 def user_frame() -> FrameType:

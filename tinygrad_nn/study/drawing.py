@@ -75,7 +75,9 @@ def svg(view: View) -> str:
         '<marker id="tn-arrow" markerUnits="userSpaceOnUse" markerWidth="8" markerHeight="6" '
         'refX="4" refY="6"><path d="M0 0H8L4 6z"/></marker>',
     ]
-    out += [_edge(e, route, slots[e.quantity]) for e, route in zip(view.edges, layout.routes)]
+    out += [
+        _edge(e, route, slots.get(e.quantity, -1)) for e, route in zip(view.edges, layout.routes)
+    ]
     for card, lines, (width, height), (x, y) in zip(view.cards, texts, sizes, layout.corners):
         out.append(
             f'<g class="card {card.kind}" transform="translate({x:.0f} {y:.0f})">'

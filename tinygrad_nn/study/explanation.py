@@ -44,9 +44,9 @@ def gradient_text(x: Quantity) -> str:
         return f"{x.name} {'needs' if x.kind == 'constant' else 'gets'} no gradient"
     text = f"grad {x.name} = {x.grad}"
     if len(x.parts) > 1:
-        steps = [str(part.step) for part in x.parts]
+        steps = list(dict.fromkeys(str(part.step) for part in x.parts))
         listed = steps if len(steps) <= 6 else [*steps[:3], "…", steps[-1]]
-        text += f"  (the sum of {len(steps)} parts, from steps {', '.join(listed)})"
+        text += f"  (the sum of {len(x.parts)} parts, from step{'s' * (len(steps) > 1)} {', '.join(listed)})"
     if x.parts and str(x.parts[-1].total) != str(x.grad):
         text += f"  (after a hook, which was given {x.parts[-1].total})"
     return text

@@ -5,6 +5,7 @@
 
 const byId = (id) => document.getElementById(id);
 const { views, hint } = JSON.parse(byId("data").textContent);
+const LEGIBLE = 0.75; // A picture that would need a smaller scale to fit is scrolled instead.
 const trail = []; // The views that are open, outermost first, each with its position.
 let view, cards, edges, grads, order, selected, zoom;
 
@@ -52,7 +53,8 @@ function draw() {
   byId("slider").max = 2 * order.length + 1;
   const { width, height } = picture.firstElementChild.viewBox.baseVal;
   const fit = Math.min(picture.clientWidth / width, picture.clientHeight / height) * 0.97;
-  scale(fit >= 0.75 ? Math.min(fit, 1.2) : Math.max(0.75, Math.min(1, (picture.clientWidth - 20) / width)));
+  const across = Math.min(1, (picture.clientWidth - 20) / width);
+  scale(fit >= LEGIBLE ? Math.min(fit, 1.2) : Math.max(LEGIBLE, across));
   go(trail.at(-1).position ?? order.length + 1);
 }
 
@@ -99,10 +101,19 @@ function go(wanted) {
     if (target === active && text && placed.length < 8) label(edge, text, placed);
   }
   select(active ?? (backward ? cards.length - 1 : 0));
-  cards[selected].scrollIntoView({ block: "center", inline: "nearest", container: "nearest" });
+  centre(cards[selected]);
 }
 
-// Write on an edge, as near its lower end as the other labels leave room for.
+// Not scrollIntoView, which would scroll the notebook around the page too.
+function centre(card) {
+  const [inner, outer] = [card, byId("picture")].map((node) => node.getBoundingClientRect());
+  byId("picture").scrollBy(
+    inner.x + inner.width / 2 - outer.x - outer.width / 2,
+    inner.y + inner.height / 2 - outer.y - outer.height / 2,
+  );
+}
+
+// Write on an edge, in the gap above its target or, if other labels are there, further up.
 function label(edge, text, placed) {
   const node = document.createElementNS(edge.namespaceURI, "text");
   node.setAttribute("class", "flow");
@@ -116,7 +127,7 @@ function label(edge, text, placed) {
   const spots = [];
   for (let back = 0; back < Math.min(length, 600); back += 4) {
     const spot = edge.getPointAtLength(length - back);
-    if (bottom - spot.y >= 21) spots.push(spot);
+    if (bottom - spot.y >= 30) spots.push(spot);
   }
   const { x, y } = spots.find(clear) ?? { x: spots[0].x, y: bottom - 8 };
   node.setAttribute("x", Math.max(half, Math.min(x, edge.parentNode.viewBox.baseVal.width - half)));

@@ -90,6 +90,13 @@ def _module_calls() -> list[tuple[Call, Sequence[Any]]]:
     return calls
 
 
+def _is_among(x: Tensor, args: Any) -> bool:
+    """Whether x, or a tensor on the same memory, is in these nested tuples."""
+    if isinstance(args, tuple):
+        return any(_is_among(x, arg) for arg in args)
+    return isinstance(args, Tensor) and (args._storage or args) is (x._storage or x)
+
+
 class _Recording(Hook):
     def forward(self, name: str, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
         note = take_note(inputs, outputs)
@@ -103,7 +110,7 @@ class _Recording(Hook):
                 source = note_of(x._node)
                 source.name = source.name or names.get(id(x), "")
             elif isinstance(x, Tensor):  # It belongs outside the first call that was handed it.
-                handed = (n for n, (_, args) in enumerate(calls) if id(x) in map(id, args))
+                handed = (n for n, (_, args) in enumerate(calls) if _is_among(x, args))
                 note.constants.append((i, names.get(id(x), ""), next(handed, len(calls))))
 
 

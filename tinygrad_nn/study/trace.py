@@ -99,6 +99,7 @@ class Trace:
         self.loss = quantities[start[0]]
         self.recorded = all(step.line for step in self.steps)
         _place_parameters(leaves, self.steps)
+        _merge_constants(self.steps)
         _make_names_distinct(list(quantities.values()))
 
         with watching(_Watcher(quantities, steps)):
@@ -154,6 +155,15 @@ def _place_parameters(leaves: dict[Node, Quantity], steps: list[Step]) -> None:
             if isinstance(x, Quantity) and x in parameters:
                 shared = zip(places.get(x, step.calls), step.calls)
                 x.calls = places[x] = tuple(a for a, b in shared if a is b)
+
+
+def _merge_constants(steps: list[Step]) -> None:
+    """A constant has no node to know it by, so take the uses that look alike to be of one."""
+    first: dict[tuple[Any, ...], Quantity] = {}
+    for step in steps:
+        for key, x in step.inputs.items():
+            if isinstance(x, Quantity) and x.kind == "constant":
+                step.inputs[key] = first.setdefault((x.name, x.calls, str(x.value)), x)
 
 
 def _make_names_distinct(quantities: list[Quantity]) -> None:

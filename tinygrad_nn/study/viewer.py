@@ -72,11 +72,11 @@ class Graph:
 
 
 def _section(card: Card) -> Section:
-    if card.kind == "op":
+    if len(card.steps) == 1:
         title, rows = step_section(card.steps[0])
         return title, [("step", f"{card.steps[0].number} of the backward pass"), *rows]
     rows = []
-    if card.kind == "box":
+    if card.steps:
         ops = dict.fromkeys(step.op for step in card.steps)
         rows.append(
             ("steps", f"{card.steps[-1].number} to {card.steps[0].number}: {', '.join(ops)}")
