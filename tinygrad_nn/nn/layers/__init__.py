@@ -12,12 +12,13 @@ from .pool import (
     MaxPool1d,
     MaxPool2d,
 )
-from .recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNCell
+from .recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNBase, RNNCell
 
 # fmt: off
 __all__ = [
     "Conv1d", "Conv2d", "ConvTranspose2d", "Embedding", "EmbeddingBag", "Highway", "BatchNorm1d",
     "BatchNorm2d", "LayerNorm", "AdaptiveAvgPool1d", "AdaptiveAvgPool2d", "AdaptiveMaxPool2d",
     "AvgPool2d", "MaxPool1d", "MaxPool2d", "GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNCell",
+    "RNNBase",
 ]
 # fmt: on

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
-from typing import Any, ClassVar, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
 
 from ..._tensor import Tensor
 from ...backend.devices import DeviceLike
 from ...backend.dtypes import DType
 from ...creation import zeros
 from ...ops import conv
+from ...ops.window import Sizes
 from .. import init
+from ..functional import pad
 from ..module import Module
 from ..parameter import Parameter
-
-Sizes: TypeAlias = int | Sequence[int]
 
 
 class _Conv(Module):
@@ -52,11 +52,9 @@ class _Conv(Module):
                 f"{name}: groups={groups} must divide both in_channels={in_channels} and "
                 f"out_channels={out_channels}"
             )
-        if padding_mode != "zeros":
-            raise NotImplementedError(
-                f"{name}: padding_mode={padding_mode!r} is not supported; use functional.pad on "
-                "the input, and padding=0"
-            )
+        modes = ("zeros",) if self.transposed else ("zeros", "reflect", "replicate", "circular")
+        if padding_mode not in modes:
+            raise ValueError(f"{name}: padding_mode must be one of {modes}, not {padding_mode!r}")
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
         self.kernel_size = self._per_axis("kernel_size", kernel_size, 1)
         self.stride = self._per_axis("stride", stride, 1)
@@ -89,6 +87,15 @@ class _Conv(Module):
         if self.bias is not None:
             init.uniform_(self.bias, -bound, bound)
 
+    def _convolve(self, function: Callable[..., Tensor], x: Tensor) -> Tensor:
+        padding = self.padding
+        if self.padding_mode != "zeros" and padding != "valid":
+            spans = [d * (k - 1) for k, d in zip(self.kernel_size, self.dilation)]
+            totals = spans if padding == "same" else [2 * n for n in padding]
+            widths = [width for n in reversed(totals) for width in (n // 2, n - n // 2)]
+            x, padding = pad(x, widths, self.padding_mode), 0
+        return function(x, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
+
     def extra_repr(self) -> str:
         shown = [f"{self.in_channels}, {self.out_channels}"]
         shown += [f"kernel_size={self.kernel_size}", f"stride={self.stride}"]
@@ -97,7 +104,9 @@ class _Conv(Module):
             if set(value) != {default}:
                 shown.append(f"{name}={value}")
         shown += [f"groups={self.groups}"] * (self.groups != 1)
-        return ", ".join(shown + ["bias=False"] * (self.bias is None))
+        shown += ["bias=False"] * (self.bias is None)
+        shown += [f"padding_mode={self.padding_mode}"] * (self.padding_mode != "zeros")
+        return ", ".join(shown)
 
 
 class Conv1d(_Conv):
@@ -106,9 +115,7 @@ class Conv1d(_Conv):
     axes = 1
 
     def forward(self, input: Tensor) -> Tensor:
-        return conv.conv1d(
-            input, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups
-        )
+        return self._convolve(conv.conv1d, input)
 
 
 class Conv2d(_Conv):
@@ -117,9 +124,7 @@ class Conv2d(_Conv):
     axes = 2
 
     def forward(self, input: Tensor) -> Tensor:
-        return conv.conv2d(
-            input, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups
-        )
+        return self._convolve(conv.conv2d, input)
 
 
 class ConvTranspose2d(_Conv):

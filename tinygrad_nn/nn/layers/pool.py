@@ -6,8 +6,8 @@ from typing import Any
 
 from ..._tensor import Tensor
 from ...ops import pool
+from ...ops.window import Sizes
 from ..module import Module
-from .conv import Sizes
 
 
 class _MaxPool(Module):

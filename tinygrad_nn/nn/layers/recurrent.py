@@ -185,7 +185,7 @@ class RNNBase(_Recurrent):
         if not 0 <= dropout <= 1:
             raise ValueError(f"{name}: dropout must be between 0 and 1, not {dropout}")
         if proj_size:
-            raise NotImplementedError(f"{name}: proj_size is not supported; add a Linear layer")
+            raise ValueError(f"{name}: proj_size is not supported; add a Linear layer")
         self.num_layers, self.batch_first = num_layers, batch_first
         self.dropout, self.bidirectional = float(dropout), bidirectional
         self._directions = ("", "_reverse") if bidirectional else ("",)
