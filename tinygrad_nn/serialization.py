@@ -165,7 +165,8 @@ def _parse(content: bytes) -> tuple[Any, dict[str, Array]]:
         _check_length(
             content, end + max((x["data_offsets"][1] for x in header.values()), default=0)
         )
-        arrays = {name: _array(name, **x) for name, x in safetensors.deserialize(content)}
+        entries = safetensors.deserialize(content)  # type: ignore[no-untyped-call]
+        arrays = {name: _array(name, **entry) for name, entry in entries}
         if not {_VERSION, _STRUCTURE, _CHECKSUM} & metadata.keys():
             return {"dict": [[name, {"tensor": name}] for name in header]}, arrays
         if _checksum(metadata[_STRUCTURE], arrays) != metadata[_CHECKSUM]:

@@ -105,7 +105,7 @@ class WeightedRandomSampler(Sampler[int]):
 
     def __iter__(self) -> Iterator[int]:
         draws = multinomial(self.weights, len(self), self.replacement, generator=self.generator)
-        return iter(draws.tolist())
+        yield from draws.tolist()
 
     def __len__(self) -> int:
         return self.num_samples
