@@ -46,7 +46,8 @@ def gradient_text(x: Quantity) -> str:
     if len(x.parts) > 1:
         steps = list(dict.fromkeys(str(part.step) for part in x.parts))
         listed = steps if len(steps) <= 6 else [*steps[:3], "…", steps[-1]]
-        text += f"  (the sum of {len(x.parts)} parts, from step{'s' * (len(steps) > 1)} {', '.join(listed)})"
+        source = f"step{'s' * (len(steps) > 1)} {', '.join(listed)}"
+        text += f"  (the sum of {len(x.parts)} parts, from {source})"
     if x.parts and str(x.parts[-1].total) != str(x.grad):
         text += f"  (after a hook, which was given {x.parts[-1].total})"
     return text
