@@ -39,6 +39,10 @@ class Size(tuple[int, ...]):
     def numel(self) -> int:
         return math.prod(self)
 
+    def __getitem__(self, index: Any) -> Any:
+        found = tuple.__getitem__(self, index)
+        return Size(found) if type(index) is slice else found
+
     def __repr__(self) -> str:
         return f"Size({list(self)})"
 
@@ -486,7 +490,7 @@ class Tensor(Variable):
         return write("copy_", self, src)
 
     def fill_(self, value: Operand) -> Tensor:
-        return write("fill_", self, value)
+        return write("fill_", self, elementwise.one_value("fill_", self, value))
 
     def zero_(self) -> Tensor:
         return write("zero_", self, 0)

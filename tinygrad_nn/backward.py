@@ -83,7 +83,7 @@ def backward(
 def deliver(found: dict[Node, Tensor], create_graph: bool) -> None:
     for node, grad in found.items():
         x = node.owner()
-        if x is None or x._node is not node:
+        if x is None or not _stands_for(node, x._node):
             continue
         if x._grad is None:
             x._grad = grad
@@ -92,6 +92,13 @@ def deliver(found: dict[Node, Tensor], create_graph: bool) -> None:
         else:
             mode.run(_add_into, node.xp, x._grad._array, grad._array)
             storage_of(x._grad).stamp[0] = now()
+
+
+def _stands_for(node: Node, current: Node | None) -> bool:
+    """Whether a tensor still wants this node's gradient. Freezing and thawing a leaf renews it."""
+    if current is node or current is None or current.parents or node.parents:
+        return current is node
+    return (node.shape, node.dtype, node.xp) == (current.shape, current.dtype, current.xp)
 
 
 def _add_into(xp: XP, total: Array, part: Array) -> None:

@@ -70,27 +70,30 @@ def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
         options = like(source, options)
         copy = source.detach().to(options["device"], options["dtype"], copy=True)
         return copy.requires_grad_(options.get("requires_grad", False))  # type: ignore[no-any-return]
+    stated: set[DType] = set()
+    plain = _plain(data, stated)
     try:
-        values = np.asarray(data if isinstance(data, np.ndarray) else _plain(data))
+        values = np.asarray(plain)
     except ValueError as error:
         raise ShapeError("tensor: the rows of the data differ in length") from error
-    default = values.dtype if options.get("dtype") is not None else as_dtype(values.dtype)
     if values.dtype.kind not in "biuf":
         raise TypeError(f"tensor: the data must be numbers, not {values.dtype}")
-    first = data
-    while isinstance(first, list | tuple) and first:
-        first = first[0]
-    if default == float64 and not hasattr(first, "dtype"):
-        default = float32
-    return create(upload, default, values, **options)
+    inferred = float32 if values.dtype == float64 and float64 not in stated else values.dtype
+    dtype = as_dtype(options.get("dtype") or inferred)
+    if dtype.kind in "iu" and dtype != values.dtype and not stated:
+        values = np.asarray(plain, dtype)  # Unlike a cast, this refuses a number that does not fit.
+    return create(upload, dtype, values, **options)
 
 
-def _plain(data: Any) -> Any:
-    """Nested lists, with any tensors in them read out."""
-    if isinstance(data, Variable):
-        return data._read("tensor() of a list of tensors")  # type: ignore[attr-defined]
+def _plain(data: Any, stated: set[DType]) -> Any:
+    """Nested lists, with any tensors in them read out. `stated` collects the dtypes it meets."""
     if isinstance(data, list | tuple) and not set(map(type, data)) <= {int, float}:
-        return [_plain(item) for item in data]
+        return [_plain(item, stated) for item in data]
+    if isinstance(data, Variable):
+        data = data._read("tensor() of a list of tensors")  # type: ignore[attr-defined]
+    if hasattr(data, "__array__"):
+        data = np.asarray(data)
+        stated.add(data.dtype)
     return data
 
 

@@ -21,14 +21,22 @@ class ValuesAndIndices(NamedTuple):
 
 
 def numpy_names(function: Callable[P, T]) -> Callable[P, T]:
-    """Accept `axis=` and `keepdims=` for `dim=` and `keepdim=`."""
+    """Accept `axis=` and `keepdims=` for `dim=` and `keepdim=`, and refuse a list or an array."""
 
     @functools.wraps(function)
     def renamed(*args: P.args, **kwargs: P.kwargs) -> T:
         for theirs, ours in _NUMPY_NAMES.items():
             if theirs in kwargs and ours not in kwargs:
                 kwargs[ours] = kwargs.pop(theirs)
-        return function(*args, **kwargs)
+        try:
+            return function(*args, **kwargs)
+        except AttributeError:
+            if not args or hasattr(args[0], "_array"):
+                raise
+            raise TypeError(
+                f"{function.__name__}: expected a tensor, got {type(args[0]).__name__}; convert it "
+                "with tensor(...) or stack(...)"
+            ) from None
 
     return renamed
 

@@ -23,6 +23,8 @@ def einsum(equation: str, *operands: Any) -> Tensor:
     terms, output = _parse(equation, [x.ndim for x in operands])
     sizes: dict[str, int] = {}
     for x, term in zip(operands, terms):
+        if len(set(zip(term, x.shape))) > len(set(term)):
+            raise ShapeError(f"einsum {equation!r}: {term!r} needs equal sides, not {x.shape}")
         for letter, n in zip(term, x.shape):
             if sizes.get(letter, 1) == 1:
                 sizes[letter] = n

@@ -5,8 +5,11 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
+
 from ..backend.dtypes import result_type
 from ..backend.namespace import XP, Array, Index
+from ..errors import ShapeError
 from ..variable import Variable
 from .apply import apply, cast, constant
 from .op import Op
@@ -207,9 +210,12 @@ def mul(input: Operand, other: Operand) -> Tensor:
 
 
 def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
-    if rounding_mode not in (None, "floor"):
-        raise ValueError(f"div: rounding_mode must be None or 'floor', not {rounding_mode!r}")
-    return floor_divide(input, other) if rounding_mode else apply(Div, input, other)
+    if rounding_mode is None:
+        return apply(Div, input, other)
+    if rounding_mode not in ("floor", "trunc"):
+        raise ValueError(f"div: rounding_mode is {rounding_mode!r}; use None, 'floor' or 'trunc'")
+    y = floor_divide(input, other)
+    return y if rounding_mode == "floor" else y + ((y < 0) & (remainder(input, other) != 0))
 
 
 def floor_divide(input: Operand, other: Operand) -> Tensor:
@@ -233,10 +239,10 @@ def neg(input: Tensor) -> Tensor:
 
 
 def pow(input: Any, exponent: Any) -> Tensor:
-    if not isinstance(exponent, Variable):
+    if isinstance(exponent, int | float | np.generic):
         return apply(Power, input, exponent)
-    if isinstance(input, int | float):
-        number = float(input) if isinstance(input, float) else int(input)
+    if isinstance(input, int | float | np.generic):
+        number = np.asarray(input).item()
         input = constant(number, result_type([number, exponent._array]), exponent._xp)
     return apply(Pow, input, exponent)
 
@@ -312,4 +318,14 @@ def where(condition: Tensor, input: Operand | None = None, other: Operand | None
 
 
 def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
-    return cast(where(mask, value, input), input.dtype)
+    """input, with `value` where the mask is true."""
+    return where(mask, one_value("masked_fill", input, value), input)  # type: ignore[no-any-return]
+
+
+def one_value(op: str, x: Tensor, value: Any) -> Any:
+    """A number or a 0-d tensor, as an operand that leaves x's dtype as it is."""
+    if getattr(value, "ndim", 0):
+        raise ShapeError(f"{op}: needs one value, not shape {tuple(value.shape)}")
+    if isinstance(value, Variable):
+        return cast(value, x.dtype).to(x.device)  # type: ignore[arg-type]
+    return value if x.is_floating_point() else np.array(value, x.dtype).item()

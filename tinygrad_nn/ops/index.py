@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..backend.dtypes import int64
+from ..backend.dtypes import int64, uint8
 from ..backend.namespace import XP, Array, Index, Shape
 from ..errors import ShapeError
 from ..gradients import dense
@@ -17,7 +17,7 @@ from ..mode import escape, mode, no_grad
 from ..variable import Variable, storage_of
 from .apply import apply, cast
 from .arguments import axis_of, check_integers, numpy_names
-from .elementwise import masked_fill, where
+from .elementwise import masked_fill, one_value, where
 from .op import Op
 from .shape import along
 from .views import Put, apply_view, check_writable, fitted, grids, write
@@ -74,7 +74,11 @@ def _part(x: Tensor, part: Any) -> Any:
     if type(part) is slice:
         bounds = (part.start, part.stop, part.step)
         return slice(*(b if b is None else operator.index(b) for b in bounds))
+    if isinstance(part, np.integer):
+        return int(part)
     if not isinstance(part, Variable):
+        if isinstance(part, list | tuple) and Variable.tensor_type in map(type, part):
+            part = [item.tolist() if hasattr(item, "tolist") else item for item in part]
         array = np.array(part)
         if array.dtype.kind not in "biu" and array.size:
             raise IndexError(f"cannot index with {part!r:.60}; use integers, slices or masks")
@@ -85,6 +89,8 @@ def _part(x: Tensor, part: Any) -> Any:
         )
     if part.ndim == 0 and part.dtype != bool:
         return int(part)
+    if part.dtype == uint8:  # PyTorch reads it as a mask, and NumPy as positions.
+        raise IndexError("a uint8 index is ambiguous; use .bool() for a mask, or .long()")
     return part if part._xp is x._xp else part.to(x.device)
 
 
@@ -159,7 +165,7 @@ def _values(name: str, x: Tensor, index: list[Any], value: Any) -> Tensor:
     """value in x's dtype, in a shape that broadcasts to that of x[index]."""
     selected = apply(Take, x.detach(), *index)  # This checks the index before anything is written.
     if not isinstance(value, Variable):
-        return x.new_full((), value)
+        return x.new_full((), one_value(name, x, value))
     return cast(fitted(name, selected, value), x.dtype).clone()  # type: ignore[arg-type]
 
 

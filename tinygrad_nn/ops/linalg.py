@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from ..backend.namespace import XP, Array
 from ..errors import ShapeError
+from ..variable import Variable
 from .apply import apply
 from .op import Op
 
@@ -79,7 +80,7 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
         )
     if len(b) == 1:
         return matmul(input, other[:, None])[..., 0]
-    if len(b) == 2 and len(a) != 2:
+    if len(b) == 2 and len(a) != 2 and isinstance(input, Variable):
         return apply(MatMul, _rows(input), other).reshape(*a[:-1], b[1])
     return apply(MatMul, input, other) if a[1:] else apply(MatMul, input[None], other)[..., 0, :]
 

@@ -86,7 +86,7 @@ def isclose(
     input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Tensor:
     """|input - other| <= atol + rtol·|other|."""
-    a, b = input.detach(), other.detach()
+    a, b = (x.detach() if x.is_floating_point() else x.double() for x in (input, other))
     close = eq(a, b) | (isfinite(a - b) & le(abs(a - b), atol + rtol * abs(b)))
     return close | (isnan(a) & isnan(b)) if equal_nan else close
 

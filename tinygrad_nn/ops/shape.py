@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..backend.namespace import XP, Array, Axes, Shape
 from ..errors import ShapeError
-from ..mode import escape, mode
+from ..mode import mode
 from ..variable import Variable, storage_of
 from .apply import Clone, apply
 from .arguments import Dims, axes_of, axis_of, numpy_names, sizes_of
@@ -65,7 +65,10 @@ def contiguous(input: Tensor) -> Tensor:
 
 
 def reshape(input: Tensor, *sizes: Any, shape: Sequence[int] | None = None) -> Tensor:
-    return apply_view(Reshape, input, sizes_of(sizes if shape is None else shape))
+    shape = sizes_of(sizes if shape is None else shape)
+    if shape and min(shape) < -1:
+        raise ShapeError(f"reshape: {shape} has a negative size; only -1 stands for the rest")
+    return apply_view(Reshape, input, shape)
 
 
 def view(input: Tensor, *sizes: Any) -> Tensor:
@@ -145,7 +148,7 @@ def expand(input: Tensor, *sizes: Any) -> Tensor:
     asked, old = sizes_of(sizes), input._array.shape
     padded = (-1,) * (len(asked) - len(old)) + old
     shape = tuple(have if n == -1 else n for n, have in zip(asked, padded))
-    if -1 in shape or not broadcasts_to(old, shape):
+    if min(shape, default=0) < 0 or not broadcasts_to(old, shape):
         raise ShapeError(f"expand: cannot take {old} to {asked}; only axes of size 1 can grow")
     return apply_view(Reshape if math.prod(shape) == math.prod(old) > 0 else Expand, input, shape)
 
@@ -157,9 +160,9 @@ def expand_as(input: Tensor, other: Tensor) -> Tensor:
 def repeat(input: Tensor, *sizes: Any) -> Tensor:
     """The whole tensor, tiled so many times along each axis."""
     counts = sizes_of(sizes)
-    if len(counts) < input.ndim:
+    if len(counts) < input.ndim or min(counts, default=0) < 0:
         raise ShapeError(
-            f"repeat: give a count for each axis of {tuple(input.shape)}, not {counts}"
+            f"repeat: give a count of 0 or more for each axis of {tuple(input.shape)}, not {counts}"
         )
     shape = (1,) * (len(counts) - input.ndim) + input._array.shape
     spaced = reshape(input, [size for n in shape for size in (1, n)])
@@ -173,13 +176,13 @@ def repeat_interleave(input: Tensor, repeats: int | Tensor, dim: int | None = No
     x = flatten(input) if dim is None or not input.ndim else input
     axis = axis_of("repeat_interleave", dim or 0, x.ndim)
     before, n, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    if isinstance(repeats, int) or repeats.numel() == 1:
-        copies = expand(unsqueeze(x, axis + 1), *before, n, int(repeats), *after)
-        return reshape(apply(Clone, copies, "C"), *before, n * int(repeats), *after)
-    if repeats.shape != (n,) or (repeats < 0).any():
-        raise ShapeError(f"repeat_interleave: needs {n} counts of 0 or more, not {repeats}")
-    escape("repeat_interleave with a tensor of counts")
-    return x[along(axis, [i for i, count in enumerate(repeats.tolist()) for _ in range(count)])]
+    counts = repeats.flatten().tolist() if isinstance(repeats, Variable) else [repeats]
+    if len(counts) not in (1, n) or min(counts, default=0) < 0:
+        raise ShapeError(f"repeat_interleave: needs 1 or {n} counts of 0 or more, not {counts}")
+    if len(counts) == 1:
+        copies = expand(unsqueeze(x, axis + 1), *before, n, counts[0], *after)
+        return reshape(apply(Clone, copies, "C"), *before, n * counts[0], *after)
+    return x[along(axis, [i for i, count in enumerate(counts) for _ in range(count)])]
 
 
 def _tensors(op: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
