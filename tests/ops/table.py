@@ -3,12 +3,14 @@
 In the functions that draw arguments, `d` is a `rows.Draw`; `T` is tinygrad_nn or torch.
 """
 
+import functools
 import math
 import operator
 
 import numpy as np
 
 from tests.ops.rows import Row, factors
+from tinygrad_nn.testing import Constant
 
 # Elementwise.
 
@@ -75,6 +77,7 @@ ELEMENTWISE = [
     Row("mul", binary(), np.multiply),
     Row("mul/self", unary(), np.square, lambda T, x: x * x),
     Row("div", binary(b=POSITIVE), np.divide),
+    Row("div/trunc", lambda d: (*binary(b=POSITIVE)(d), {"rounding_mode": "trunc"})),
     Row("floor_divide", binary(b=POSITIVE), np.floor_divide, in_torch=False),  # No gradient there.
     Row("remainder", binary(b=POSITIVE), np.remainder),
     Row("pow", binary(a=POSITIVE), np.power),
@@ -350,7 +353,8 @@ SHAPES = [
     Row("roll", rolled, np.roll),
     Row("tril", triangle, np.tril),
     Row("triu", triangle, np.triu),
-    Row("diag", lambda d: (d.array(d.shape(1, 2)), d.one_of(0, 1, -1, -3)), np.diag),
+    Row("diag/vector", lambda d: (d.array(d.shape(1, 1)), d.one_of(0, 1, -1)), np.diag),
+    Row("diag/matrix", lambda d: (d.array(d.shape(2, 2)), d.one_of(0, 1, -1, -5)), np.diag),
     Row(
         "meshgrid",
         lambda d: (*product("i", "j")(d), {"indexing": d.one_of("ij", "xy")}),
@@ -491,4 +495,359 @@ IN_PLACE = [
     Row("Tensor.zero_", unary(), overwritten),
 ]
 
-TABLE = [*ELEMENTWISE, *REDUCTIONS, *PRODUCTS, *SHAPES, *INDEXING, *IN_PLACE]
+# Activations, and other functions of features.
+
+
+def with_options(*choices):
+    return lambda d: (d.array(None, -4, 4), d.one_of(*choices))
+
+
+def per_channel(count):
+    def arguments(d):
+        x = d.array(d.shape(2, 3, 1))
+        return x, *(d.array((d.one_of(x.shape[1], 1),)) for _ in range(count))
+
+    return arguments
+
+
+def srelu(x, *parameters):
+    tl, al, tr, ar = (p.reshape(-1, *[1] * (x.ndim - 2)) for p in parameters)
+    return np.where(x >= tr, tr + ar * (x - tr), np.where(x <= tl, tl + al * (x - tl), x))
+
+
+def padded(d):
+    x, mode = d.array(d.shape(3, 3, 3)), d.one_of("constant", "reflect", "replicate", "circular")
+    if mode == "constant":
+        return x, d.one_of((1, 2), (0, 1, 2, 0), (-1, 2), (-1, -1, 0, 0, 1, 1)), mode, d.maybe(1.5)
+    return x, d.one_of((1, 2), (0, 1, 2, 0)), mode
+
+
+def activation(name, reference, *options):
+    """Rows for an activation that can also work in place."""
+    arguments = with_options(*options, {})
+
+    def in_place(T, x, **options):
+        getattr(T.nn.functional, name)(y := x.clone(), **options, inplace=True)
+        return y
+
+    plain = Row(f"F.{name}", arguments, reference)
+    return plain, plain._replace(name=f"F.{name}/inplace", function=in_place)
+
+
+ACTIVATIONS = [
+    *activation("relu", lambda x: np.maximum(x, 0)),
+    *activation(
+        "leaky_relu",
+        lambda x, negative_slope=0.01: np.where(x > 0, x, negative_slope * x),
+        {"negative_slope": 0.2},
+    ),
+    *activation(
+        "hardtanh",
+        lambda x, min_val=-1, max_val=1: np.clip(x, min_val, max_val),
+        {"min_val": -2.0, "max_val": 0.5},
+    ),
+    *activation("elu", lambda x, alpha=1: np.where(x > 0, x, alpha * np.expm1(x)), {"alpha": 2.0}),
+    *activation("silu", lambda x: x / (1 + np.exp(-x))),
+    Row("F.gelu", unary(-4, 4), lambda x: x * (1 + erf(x / math.sqrt(2))) / 2),
+    Row("F.gelu/tanh", with_options({"approximate": "tanh"})),
+    Row("F.softplus", with_options({}, {"beta": 2.0, "threshold": 3.0}, {"beta": -0.5})),
+    Row("F.logsigmoid", unary(-4, 4), lambda x: -np.log1p(np.exp(-x))),
+    Row("F.softmax", along_dim(), softmax),
+    Row("F.log_softmax", along_dim(), lambda x, dim: np.log(softmax(x, dim))),
+    Row("F.prelu", per_channel(1)),
+    Row("F.srelu", per_channel(4), srelu, in_torch=False),
+    Row("F.pad", padded),
+    Row("F.normalize", lambda d: (x := d.array(d.shape(1, 3, 2)), d.one_of(2, 1, 3), d.dim(x))),
+    Row(
+        "F.cosine_similarity",
+        lambda d: (x := d.array(d.shape(1, 3, 2)), d.array(x.shape), d.dim(x)),
+    ),
+    Row("F.dropout", lambda d: (d.array(), d.one_of(0.3, 0.0, 1.0)), in_torch=False),
+    Row("F.dropout2d", lambda d: (d.array(d.shape(3, 4)), 0.4), in_torch=False),
+]
+
+# Losses.
+
+
+def reduction(d, **options):
+    return {"reduction": d.one_of("mean", "sum", "none"), **options}
+
+
+def reducing(terms):
+    def reference(*args, reduction, **options):
+        return {"mean": np.mean, "sum": np.sum, "none": np.array}[reduction](
+            terms(*args, **options)
+        )
+
+    return reference
+
+
+def pairs(a=(-2.0, 2.0), b=(-2.0, 2.0), **choices):
+    def arguments(d):
+        x = d.array(d.shape(min_side=1), *a)
+        options = {name: d.one_of(*values) for name, values in choices.items()}
+        return x, d.array(x.shape, *b), reduction(d, **options)
+
+    return arguments
+
+
+def binary_targets(scores, *weights):
+    def arguments(d):
+        x, target, options = pairs(scores, PROBABILITY)(d)
+        given = {name: d.constant(d.within(x.shape), *POSITIVE) for name in weights if d.flag()}
+        return x, target, options | given
+
+    return arguments
+
+
+def signs(d, shape):
+    return Constant(np.where(d.mask(shape), 1.0, -1.0))
+
+
+def signed(d):
+    return (x := d.array(d.shape(min_side=1))), signs(d, x.shape), reduction(d)
+
+
+def ranked(d):
+    a, b, options = pairs(margin=(0.5, 0.0))(d)
+    return a, b, signs(d, a.shape), options
+
+
+def labelled(max_dims=2, weighted=False, **choices):
+    def arguments(d):
+        x = d.array(d.shape(2, max_dims, 2))
+        labels = d.integers((len(x), *x.shape[2:]), 0, x.shape[1])
+        labels.flat[0] = 1  # Never ignored, so that a mean has something to divide by.
+        options = {name: d.one_of(*values) for name, values in choices.items()}
+        if weighted and d.flag():
+            options["weight"] = d.constant(x.shape[1:2], *POSITIVE)
+        return x, labels, reduction(d, **options)
+
+    return arguments
+
+
+def soft_labels(d):
+    x, _, options = labelled(3, True, label_smoothing=(0.0, 0.2))(d)
+    return x, d.array(x.shape, *PROBABILITY), options
+
+
+def lead(scores, labels):
+    """The true class's score, less the best of the others."""
+    true = labels[:, None] == np.arange(scores.shape[1])
+    return scores[true] - np.where(true, -np.inf, scores).max(1)
+
+
+def triplets(d):
+    shape = d.shape(2, 2, 2)
+    options = reduction(d, p=d.one_of(2, 1), swap=d.flag())
+    return d.array(shape), d.array(shape), d.array(shape), options
+
+
+PROBABILITY = (0.05, 0.95)
+
+LOSSES = [
+    Row("F.mse_loss", pairs(), reducing(lambda x, y: (x - y) ** 2)),
+    Row("F.l1_loss", pairs(), reducing(lambda x, y: abs(x - y))),
+    Row("F.smooth_l1_loss", pairs(beta=(1.0, 0.5, 0.0))),
+    Row("F.binary_cross_entropy", binary_targets(PROBABILITY, "weight")),
+    Row("F.binary_cross_entropy_with_logits", binary_targets((-4, 4), "weight", "pos_weight")),
+    Row("F.nll_loss", labelled(3, True, ignore_index=(-100, 0))),
+    Row(
+        "F.cross_entropy",
+        labelled(),
+        reducing(lambda x, labels: -np.log(softmax(x, 1))[np.arange(len(x)), labels]),
+    ),
+    Row("F.cross_entropy/ignoring", labelled(3, ignore_index=(0,))),
+    Row(
+        "F.cross_entropy/options",
+        labelled(3, True, ignore_index=(-100, 0), label_smoothing=(0.1, 0.0)),
+    ),
+    Row("F.cross_entropy/probabilities", soft_labels),
+    Row("F.kl_div", pairs(b=PROBABILITY, log_target=(False, True), reduction=("sum", "none"))),
+    Row("F.multi_margin_loss", labelled(2, True, p=(1, 2), margin=(1.0, 0.5))),
+    Row("F.margin_ranking_loss", ranked),
+    Row("F.triplet_margin_loss", triplets),
+    *(
+        Row(f"F.{name}", arguments, reducing(terms), in_torch=False)
+        for name, arguments, terms in (
+            ("hinge_loss", signed, lambda x, sign: np.maximum(0, 1 - sign * x)),
+            ("perceptron_loss", signed, lambda x, sign: np.maximum(0, -sign * x)),
+            ("multiclass_hinge_loss", labelled(), lambda *args: np.maximum(0, 1 - lead(*args))),
+            ("log_loss", labelled(), lambda *args: np.logaddexp(0, -lead(*args))),
+            ("log_ranking_loss", pairs(), lambda good, bad: np.logaddexp(0, bad - good)),
+        )
+    ),
+]
+
+# Layers.
+
+
+def affine(d):
+    x, out = d.array(d.shape(1)), d.side()
+    return x, d.array((out, x.shape[-1])), d.maybe(d.array((out,)))
+
+
+def images(d, dims, channels=None):
+    """Sides of 5 or more, which every window below fits. Some have no batch axis."""
+    return d.array((*d.one_of((2,), (1,), ()), channels or d.side(1), *d.shape(dims, dims, 5)))
+
+
+def each(d, dims, *options):
+    return tuple(d.one_of(*options) for _ in range(dims))
+
+
+def convolution(dims, transposed=False):
+    def arguments(d):
+        groups, (inner, outer) = d.one_of(1, 1, 2), d.shape(2, 2, 1)
+        channels = (inner * groups, outer) if transposed else (outer * groups, inner)
+        options = {
+            "stride": (stride := each(d, dims, 1, 2, 3)),
+            "padding": each(d, dims, 1, 0, 2),
+            "dilation": each(d, dims, 1, 2),
+            "groups": groups,
+        }
+        if transposed:
+            options["output_padding"] = tuple(d.one_of(0, s - 1) for s in stride)
+        elif d.one_of(False, False, True):
+            options |= {"stride": 1, "padding": "same"}
+        weight, bias = d.array(channels + each(d, dims, 3, 2, 1)), d.array((outer * groups,))
+        return images(d, dims, inner * groups), weight, d.maybe(bias), options
+
+    return arguments
+
+
+def pooling(dims, **choices):
+    def arguments(d):
+        size = each(d, dims, 2, 3, 1)
+        return images(d, dims), {
+            "kernel_size": size,
+            "stride": d.one_of(None, each(d, dims, 1, 2, 3)),
+            "padding": tuple(d.one_of(0, k // 2) for k in size),
+            "ceil_mode": d.flag(),
+            **{name: d.one_of(*values) for name, values in choices.items()},
+        }
+
+    return arguments
+
+
+def adaptive(dims):
+    return lambda d: (images(d, dims), each(d, dims, 1, 2, 3, 7))
+
+
+def batch(training):
+    def arguments(d):
+        x = d.array(d.shape(2, 4, 3))
+        channels = x.shape[1:2]
+        running = d.constant(channels), d.constant(channels, *POSITIVE)
+        return x, *running, d.maybe(d.array(channels)), d.maybe(d.array(channels)), training
+
+    return arguments
+
+
+def batch_norm(T, x, mean, var, *rest):
+    return T.nn.functional.batch_norm(x, mean.clone(), var.clone(), *rest)
+
+
+def layer(d):
+    x = d.array(d.shape(1, 3, 3))
+    shape = x.shape[-d.one_of(1, 2) :]
+    return x, shape, d.maybe(d.array(shape)), d.maybe(d.array(shape))
+
+
+def lookup(d):
+    table = d.array(d.shape(2, 2, 1))
+    return d.integers(d.shape(0, 2), 0, len(table)), table
+
+
+def bags(d):
+    table, mode = d.array(d.shape(2, 2, 1)), d.one_of("mean", "sum", "max")
+    ids = d.integers(d.shape(1, 2, 1), 0, len(table))
+    offsets = None if ids.ndim == 2 else np.sort([0, *d.integers((2,), 0, len(ids) + 1)])
+    weights = d.maybe(d.array(ids.shape)) if mode == "sum" else None
+    return ids, table, offsets, {"mode": mode, "per_sample_weights": weights}
+
+
+def attention(d):
+    batch, (queries, keys, width), out = d.shape(1, 2, 1), d.shape(3, 3, 1), d.side(1)
+    masks = d.mask((queries, keys)), d.array((*d.within(batch), queries, keys))
+    options = d.one_of({"is_causal": True}, {}, {"scale": 0.3}, *({"attn_mask": m} for m in masks))
+    shapes = (queries, width), (keys, width), (keys, out)
+    return *(d.array(batch + shape) for shape in shapes), options
+
+
+@functools.cache
+def module(T, name, *sizes, **options):
+    """A layer whose parameters have been taken out, and their names."""
+    layer = getattr(T.nn, name)(*sizes, **options)
+    names = [name for name, _ in layer.named_parameters()]
+    for name in names:
+        delattr(layer, name)
+    return layer, names
+
+
+def recurrent(name, gates, **choices):
+    """A row for a recurrent layer or cell, as a function of its input, state and weights."""
+
+    def arguments(d):
+        steps, count, width, hidden = d.shape(4, 4, 1)
+        options = {key: d.one_of(*values) for key, values in choices.items()}
+        options["bias"] = d.one_of(True, False)
+        layers, directions, weights = (
+            options.get("num_layers", 1),
+            1 + options.get("bidirectional", 0),
+            [],
+        )
+        for i in range(layers * directions):
+            shapes = [(width if i < directions else hidden * directions,), (hidden,), (), ()]
+            bound = 1 / math.sqrt(hidden)
+            weights += [
+                d.array((gates * hidden, *s), -bound, bound)
+                for s in shapes[: 2 + 2 * options["bias"]]
+            ]
+        time, stack = ((), ()) if "Cell" in name else ((steps,), (layers * directions,))
+        state = tuple(d.array((*stack, count, hidden)) for _ in range(1 + ("LSTM" in name)))
+        state = d.maybe(state if state[1:] else state[0])
+        return d.array((*time, count, width)), state, weights, options
+
+    def function(T, x, state, weights, **options):
+        layer, names = module(T, name, x.shape[-1], weights[1].shape[1], **options)
+        for key, weight in zip(names, weights, strict=True):
+            setattr(layer, key, weight)
+        return layer(x, state)
+
+    return Row(f"nn.{name}", arguments, function=function)
+
+
+DEEP = {"num_layers": (1, 2), "bidirectional": (False, True)}
+MAX_POOL = {"dilation": (1, 2), "return_indices": (False, True)}
+
+LAYERS = [
+    Row("F.linear", affine, lambda x, w, b: x @ w.T + (0 if b is None else b)),
+    Row("F.conv1d", convolution(1)),
+    Row("F.conv2d", convolution(2)),
+    Row("F.conv_transpose2d", convolution(2, transposed=True)),
+    Row("F.max_pool1d", pooling(1, **MAX_POOL)),
+    Row("F.max_pool2d", pooling(2, **MAX_POOL)),
+    Row("F.avg_pool2d", pooling(2, count_include_pad=(True, False), divisor_override=(None, 3))),
+    Row("F.adaptive_avg_pool1d", adaptive(1)),
+    Row("F.adaptive_avg_pool2d", adaptive(2)),
+    Row("F.adaptive_max_pool2d", adaptive(2)),
+    Row("F.batch_norm", batch(training=True), function=batch_norm),
+    Row("F.batch_norm/eval", batch(training=False)),
+    Row("F.layer_norm", layer),
+    Row("F.embedding", lookup, lambda ids, table: table[ids]),
+    Row("F.embedding/sparse", lambda d: (*lookup(d), {"sparse": True}), in_torch=False),
+    Row("F.embedding_bag", bags),
+    Row("F.scaled_dot_product_attention", attention),
+    recurrent("RNN", 1, nonlinearity=("tanh", "relu"), **DEEP),
+    recurrent("LSTM", 4, **DEEP),
+    recurrent("GRU", 3, **DEEP),
+    recurrent("RNNCell", 1, nonlinearity=("tanh", "relu")),
+    recurrent("LSTMCell", 4),
+    recurrent("GRUCell", 3),
+]
+
+TABLE = [
+    *(*ELEMENTWISE, *REDUCTIONS, *PRODUCTS, *SHAPES, *INDEXING, *IN_PLACE),
+    *(*ACTIVATIONS, *LOSSES, *LAYERS),
+]

@@ -1,4 +1,5 @@
 import functools
+import inspect
 
 import numpy as np
 import pytest
@@ -7,6 +8,8 @@ from hypothesis import example, given, settings
 import tinygrad_nn as tn
 from tests.ops.rows import to_torch
 from tests.ops.table import TABLE
+from tinygrad_nn.mode import Hook, watching
+from tinygrad_nn.ops.op import Op
 from tinygrad_nn.testing import check, to_tensor
 
 
@@ -47,6 +50,7 @@ def test_values_and_two_orders_of_derivatives_are_right(row, device):
         check(function, *case.arrays, reference=case.reference, device=device)
 
 
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
 @every([row for row in TABLE if row.in_torch])
 def test_values_gradients_and_dtypes_are_pytorchs(row):
     torch = pytest.importorskip("torch")
@@ -59,3 +63,54 @@ def test_values_gradients_and_dtypes_are_pytorchs(row):
             expected = outputs_and_gradients(torch, case, theirs)
             for a, b in zip(outputs_and_gradients(tn, case, ours), expected, strict=True):
                 np.testing.assert_allclose(a, b, tolerance, tolerance, strict=True)
+
+
+# The public functions that pass no gradient on. `half`, `float` and `cuda` do, but are one call of
+# `to`, which has a row.
+WITHOUT_A_ROW = """
+    get_rng_state initial_seed manual_seed set_rng_state is_grad_enabled set_printoptions compile
+    save load fit arange as_tensor empty empty_like eye from_dlpack from_numpy full full_like
+    is_tensor linspace ones ones_like tensor zeros zeros_like bernoulli multinomial normal rand
+    rand_like randint randn randn_like randperm normal_ uniform_ bernoulli_ new_tensor new_full
+    new_zeros new_ones allclose equal isclose eq ne ge gt le lt isfinite isinf isnan logical_and
+    logical_not logical_or all any argmax argmin argsort nonzero histogram unique one_hot size dim
+    numel nelement is_floating_point is_contiguous requires_grad_ detach detach_ retain_grad
+    register_hook backward item tolist numpy half float cuda byte int long bool
+"""
+OPERATORS = "add sub mul truediv floordiv mod pow matmul"
+
+
+def test_every_differentiable_public_op_has_a_row():
+    F = tn.nn.functional
+    operators = [f"__{side}{name}__" for name in OPERATORS.split() for side in ("", "r", "i")]
+    methods = [name for name in vars(tn.Tensor) if name[0] != "_" or name in operators]
+    public = {
+        **{name: getattr(tn, name) for name in tn.__all__ if name not in WITHOUT_A_ROW.split()},
+        **{f"Tensor.{name}": getattr(tn.Tensor, name) for name in methods},
+        **{f"F.{name}": getattr(F, name) for name in F.__all__},
+    }
+    covered = [public.get(row.op) for row in TABLE]
+    missing = [
+        name
+        for name, function in public.items()
+        if inspect.isfunction(function)
+        and function not in covered
+        and name.rpartition(".")[2] not in WITHOUT_A_ROW.split()
+    ]
+    assert missing == []
+
+
+def test_every_op_with_a_rule_is_reached_by_a_row(cuda):
+    reached = set()
+
+    class Rules(Hook):
+        def backward(self, node, grad, parts):
+            reached.add(node.name)
+
+    with watching(Rules()):
+        for row in TABLE:
+            case = row.example()
+            device = cuda if row.op == "Tensor.cpu" else "cpu"
+            outputs_and_gradients(tn, case, [to_tensor(a, tn.float32, device) for a in case.arrays])
+    ops = [op for op in Op.__subclasses__() if op.__module__.startswith("tinygrad_nn.")]
+    assert {op.__name__ for op in ops if op.differentiable} - reached == set()

@@ -1,0 +1,162 @@
+"""Each NumPy kernel against the reference, at sizes on both sides of its thresholds."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from tinygrad_nn.backend.cpu import NumPy, quiet_context
+from tinygrad_nn.backend.namespace import Namespace
+
+KERNELS, REFERENCE = NumPy(np), Namespace(np)
+SHAPES = [(0, 3), (3, 4), (40_000, 2), (2, 5000), (70_000,), (17, 19, 23), (9, 1, 31, 20)]
+
+
+def values(random, shape, dtype):
+    return random.normal(size=shape).astype(dtype)
+
+
+def layouts(x):
+    """x with its axes in a few orders in memory, then with gaps, and with repeats."""
+    for order in list(itertools.permutations(range(x.ndim)))[:: max(1, 2 * x.ndim - 5)]:
+        yield x.transpose(order).copy().transpose(np.argsort(order))
+    yield x.repeat(2, -1)[..., ::2]
+    yield np.broadcast_to(x[:1], x.shape)
+
+
+def reductions(random, dtype):
+    for shape in SHAPES:
+        axes = range(len(shape))
+        subsets = [s for n in range(len(shape) + 1) for s in itertools.combinations(axes, n)]
+        yield from itertools.product(layouts(values(random, shape, dtype)), subsets)
+
+
+def sums(random, dtype):
+    for x, axis in reductions(random, dtype):
+        yield x, {"axis": axis, "keepdims": bool(random.integers(2))}
+
+
+def maxima(random, dtype):
+    yield from (case for case in sums(random, dtype) if case[0].size)
+    yield np.where(random.random((3000, 5)) < 0.1, np.nan, 1).astype(dtype), (1,)
+
+
+def products(random, dtype):
+    return ((x, np.ascontiguousarray(x) + 1, axis) for x, axis in reductions(random, dtype))
+
+
+def choices(random, dtype):
+    x = values(random, (6, 5), dtype)
+    x[0, :3] = np.nan, np.inf, -np.inf
+    for a, b in itertools.product(
+        (*layouts(x), x[0], x[0, 0, ...], x.astype(np.float16)), (0, 1, x)
+    ):
+        yield x[::-1] > 0, a, b
+    yield np.array(True), x[1, 1, ...], 0
+
+
+def lookups(random, dtype):
+    rows = random.integers(-6, 6, (2, 3))
+    for x in layouts(values(random, (6, 6, 2), dtype)):
+        yield from ((x, index) for index in ((rows,), (rows, rows[0]), (slice(None), rows)))
+
+
+def labelled(random, dtype):
+    for rows in (0, 1, 1000):
+        for x in layouts(values(random, (rows, 7), dtype)):
+            yield x.copy("K"), random.integers(0, 7, rows)
+
+
+def scalings(random, dtype):
+    for shape in ((3, 4), (4096, 16), (3 * 5 * 7, 8, 40), (1009, 33), (4, 10_000)):
+        vector = values(random, shape[-1], dtype)
+        pairs = itertools.product((vector, None), (vector[::-1], None))
+        for x, pair in itertools.product(layouts(values(random, shape, dtype)), pairs):
+            yield x, *pair
+
+
+def sparse_products(random, dtype):
+    for count, rows, sources, width in ((0, 3, 3, 2), (50, 4, 5, 8), (20_000, 9000, 300, 2)):
+        ids, picks = random.integers(0, rows, count), random.integers(0, sources, count)
+        source = values(random, (sources, width), dtype)
+        spoiled = np.where(random.random(source.shape) < 0.05, np.inf, source)
+        for table, weights in itertools.product(
+            (source, spoiled), (None, abs(values(random, count, dtype)))
+        ):
+            yield values(random, (rows, width), dtype), ids, table, picks, weights
+
+
+def windowed(random, dtype):
+    for shape, size, stride in (
+        ((0, 5, 5, 2), (3, 3), (1, 1)),
+        ((90, 9, 8, 1), (5, 5), (1, 1)),
+        ((2, 70, 50, 8), (3, 2), (1, 2)),
+        ((1, 131, 40, 6), (3, 3), (1, 1)),
+    ):
+        windows = REFERENCE.windows(values(random, shape, dtype), size, stride, (1, 1))
+        right = values(random, (3, *windows.shape[3:]), dtype).transpose(1, 2, 3, 0)
+        left = values(random, (*windows.shape[:3], 4), dtype)
+        yield from ((windows, *pair) for pair in ((right, None), (None, left), (right, left)))
+
+
+CASES = {
+    "sum": sums,
+    "max": maxima,
+    "sum_of_products": products,
+    "where": choices,
+    "clip": lambda r, t: [(x, 0, np.inf) for x in layouts(values(r, (80, 70), t))],
+    "take": lookups,
+    "pick": labelled,
+    "minus_one_at": labelled,
+    "packed": lambda r, t: [(x,) for x in layouts(values(r, (3, 4, 5), t))],
+    "scale_and_shift": scalings,
+    "sum_of_matmuls": lambda r, t: [
+        (values(r, (3, n, 5), t), values(r, (3, 5, 2), t)) for n in (0, 4)
+    ],
+    "gates": lambda r, t: [(*values(r, (2, 3, 4, 5), t) * 9, ("sigmoid", "tanh", "sigmoid"))],
+    "distinct": lambda r, t: [
+        (r.integers(0, 50, n), limit) for n in (0, 80) for limit in (50, 10**6)
+    ],
+    "add_rows": sparse_products,
+    "window_products": windowed,
+}
+
+
+def run(namespace, name, case):
+    """The results. A kernel that writes to its first argument gets a copy of it."""
+    first, *args = case
+    first = first.copy("K") if name in ("add_rows", "minus_one_at") else first
+    keywords = args.pop() if args and isinstance(args[-1], dict) else {}
+    result = quiet_context().run(getattr(namespace, name), first, *args, **keywords)
+    return result if isinstance(result, tuple) else [first if result is None else result]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", CASES)
+def test_a_kernel_gives_what_the_reference_gives(name, dtype):
+    for case in CASES[name](np.random.default_rng(0), dtype):
+        pairs = zip(run(KERNELS, name, case), run(REFERENCE, name, case), strict=True)
+        for found, expected in (map(np.asarray, pair) for pair in pairs):
+            if expected.dtype == object:
+                assert found.item() is None
+                continue
+            scale = np.abs(expected[np.isfinite(expected)].astype(float)).max(initial=1)
+            tolerance = scale * (1e-3 if dtype == np.float32 else 1e-11)
+            np.testing.assert_allclose(found, expected, 0, tolerance, strict=True)
+
+
+@pytest.mark.parametrize("ignore", [-100, 1, 7])
+@pytest.mark.parametrize("labels", [[], [0, 2], [0, 1, 2], [-100, 2], [0, 3], [-1, 0], [7, 0]])
+def test_labels_are_counted_or_refused_as_the_reference_does(labels, ignore):
+    def counted(namespace):
+        try:
+            mask = namespace.check_labels(np.array(labels, int), 3, ignore, "bad {}")
+        except IndexError as error:
+            return str(error)
+        return [True] * len(labels) if mask is None else mask.tolist()
+
+    assert counted(KERNELS) == counted(REFERENCE)
+
+
+def test_every_kernel_is_compared():
+    assert {name for name in vars(NumPy) if name[0] != "_"} == {*CASES, "check_labels"}

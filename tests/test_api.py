@@ -1,0 +1,101 @@
+"""The public names. Course code counts on each of them."""
+
+import pkgutil
+
+import pytest
+
+import tinygrad_nn as tn
+
+NAMES = {
+    "tinygrad_nn": """
+        Tensor Size device dtype Generator tensor as_tensor from_numpy from_dlpack is_tensor zeros
+        ones full empty eye arange linspace rand randn randint randperm normal bernoulli multinomial
+        zeros_like ones_like full_like empty_like rand_like randn_like meshgrid manual_seed no_grad
+        enable_grad inference_mode set_grad_enabled is_grad_enabled set_printoptions save load
+        compile pi inf nan float16 float32 float64 int32 int64 uint8 bool float double long
+        FloatTensor LongTensor add sub mul div neg pow square sqrt rsqrt reciprocal exp expm1 log
+        log1p log2 log10 sin cos tan asin acos atan sinh cosh tanh sigmoid relu erf abs sign floor
+        ceil round remainder clamp clip maximum minimum where eq ne lt le gt ge logical_and
+        logical_or logical_not isnan isinf isfinite equal allclose all any sum mean prod var std
+        norm max min amax amin argmax argmin logsumexp cumsum softmax log_softmax sort argsort topk
+        unique nonzero histogram matmul mm bmm mv dot outer einsum reshape flatten squeeze unsqueeze
+        transpose permute cat stack split chunk unbind flip roll repeat_interleave tril triu diag
+        gather scatter index_select
+    """,
+    "tinygrad_nn.Tensor": """
+        shape ndim dtype device data grad grad_fn requires_grad is_leaf is_cuda T mT size dim numel
+        nelement item tolist numpy backward retain_grad register_hook requires_grad_ detach clone
+        contiguous to cpu cuda type type_as float double long int bool byte view view_as expand
+        expand_as repeat t swapaxes ravel masked_fill new_zeros new_ones zero_ fill_ copy_ add_ sub_
+        mul_ div_ clamp_ masked_fill_ scatter_ normal_ uniform_ bernoulli_
+    """,
+    "tinygrad_nn.autograd": """
+        grad Function gradcheck gradgradcheck detect_anomaly Variable
+    """,
+    "tinygrad_nn.autograd.functional": """
+        jacobian hessian
+    """,
+    "tinygrad_nn.nn": """
+        Module Parameter Sequential ModuleList ModuleDict ParameterList Identity Flatten Linear
+        Embedding EmbeddingBag Dropout Dropout2d Sigmoid Tanh Hardtanh ReLU LeakyReLU PReLU ELU GELU
+        SiLU Softplus Softmax LogSoftmax Conv1d Conv2d ConvTranspose2d MaxPool1d MaxPool2d AvgPool2d
+        AdaptiveAvgPool1d AdaptiveAvgPool2d AdaptiveMaxPool2d BatchNorm1d BatchNorm2d LayerNorm RNN
+        LSTM GRU RNNCell LSTMCell GRUCell MSELoss L1Loss SmoothL1Loss BCELoss BCEWithLogitsLoss
+        NLLLoss CrossEntropyLoss KLDivLoss MultiMarginLoss MarginRankingLoss TripletMarginLoss SReLU
+        Highway HingeLoss MulticlassHingeLoss LogLoss PerceptronLoss LogRankingLoss
+    """,
+    "tinygrad_nn.nn.Module": """
+        parameters named_parameters buffers named_buffers children modules named_modules add_module
+        register_buffer register_forward_hook apply train eval zero_grad to cuda cpu float double
+        state_dict load_state_dict
+    """,
+    "tinygrad_nn.nn.functional": """
+        linear embedding embedding_bag dropout sigmoid logsigmoid tanh hardtanh relu leaky_relu
+        prelu elu gelu silu softplus softmax log_softmax conv1d conv2d conv_transpose2d max_pool1d
+        max_pool2d avg_pool2d adaptive_avg_pool2d batch_norm layer_norm scaled_dot_product_attention
+        pad one_hot normalize cosine_similarity mse_loss l1_loss smooth_l1_loss binary_cross_entropy
+        binary_cross_entropy_with_logits nll_loss cross_entropy kl_div multi_margin_loss
+        margin_ranking_loss triplet_margin_loss srelu hinge_loss multiclass_hinge_loss log_loss
+        perceptron_loss log_ranking_loss
+    """,
+    "tinygrad_nn.nn.init": """
+        zeros_ ones_ constant_ uniform_ normal_ xavier_uniform_ xavier_normal_ kaiming_uniform_
+        kaiming_normal_ orthogonal_ calculate_gain
+    """,
+    "tinygrad_nn.nn.utils": """
+        clip_grad_norm_ clip_grad_value_ l1_penalty l2_penalty
+    """,
+    "tinygrad_nn.nn.utils.rnn": """
+        pad_sequence pack_padded_sequence pad_packed_sequence
+    """,
+    "tinygrad_nn.optim": """
+        Optimizer SGD Adagrad Adadelta RMSprop Adam AdamW
+    """,
+    "tinygrad_nn.optim.lr_scheduler": """
+        LambdaLR StepLR MultiStepLR ExponentialLR CosineAnnealingLR ReduceLROnPlateau
+    """,
+    "tinygrad_nn.utils.data": """
+        Dataset TensorDataset Subset DataLoader RandomSampler random_split
+    """,
+    "tinygrad_nn.cuda": """
+        is_available device_count synchronize manual_seed manual_seed_all
+    """,
+    "tinygrad_nn.accelerator": """
+        is_available current_accelerator
+    """,
+    "tinygrad_nn.distributions": """
+        Categorical
+    """,
+}
+
+
+@pytest.mark.parametrize("path", NAMES)
+def test_every_public_name_exists(path):
+    owner = pkgutil.resolve_name(path)
+    assert [name for name in NAMES[path].split() if not hasattr(owner, name)] == []
+
+
+def test_a_function_that_is_also_a_method_in_pytorch_is_one_here():
+    torch = pytest.importorskip("torch")
+    functions = [name for name in NAMES["tinygrad_nn"].split() if hasattr(torch.Tensor, name)]
+    assert [name for name in functions if not hasattr(tn.Tensor, name)] == []

@@ -1,0 +1,55 @@
+"""A mistake in a training step is named, with its values and a fix, and changes nothing."""
+
+import pytest
+
+import tinygrad_nn as tn
+from tinygrad_nn import nn
+from tinygrad_nn.nn import functional as F
+
+
+def changed_saved_tensor(model, x):
+    loss = model(x).sum()
+    x.mul_(2)
+    loss.backward()
+
+
+def second_backward(model, x):
+    hidden = model[0](x)
+    tn.autograd.grad(hidden.sum(), model[0].weight)
+    model[1:](hidden).sum().backward()
+
+
+def failing_hook(model, x):
+    hidden = model[0](x)
+    hidden.register_hook(lambda grad: grad[0])
+    model[1:](hidden).sum().backward()
+
+
+MISTAKES = {
+    r"linear.*\(3, 5\).*\(4, 3\).*in_features": lambda model, x: model(x.T),
+    r"matmul.*\(5, 2\) and \(5, 3\).*transpose": lambda model, x: model(x) @ x,
+    r"Add.*\(5, 2\) and \(5, 3\).*reshape": lambda model, x: model(x) + x,
+    r"cross_entropy.*label 2.*0 to 1": lambda model, x: F.cross_entropy(
+        model(x), tn.tensor([0, 1, 2, 0, 0])
+    ),
+    r"gather.*index 2.*0 to 1": lambda model, x: model(x).gather(1, tn.full((5, 1), 2)),
+    r"index 5.*size 5": lambda model, x: model(x)[tn.tensor([0, 5])],
+    r"mse_loss.*\(5, 1\).*\(5,\).*reshape": lambda model, x: F.mse_loss(model(x)[:, :1], x[:, 0]),
+    r"Linear.*cpu and cuda:0.*to\(device\)": lambda model, x: model(x.cuda()),
+    r"backward.*\(5, 2\).*sum\(\)": lambda model, x: model(x).backward(),
+    r"add_.*leaf.*no_grad": lambda model, x: model[0].weight.add_(1),
+    r"Linear.*\(5, 4\).*in-place.*clone\(\)": changed_saved_tensor,
+    r"Linear.*freed.*retain_graph=True": second_backward,
+    r"hook.*\(5, 4\).*\(4,\)": failing_hook,
+}
+
+
+@pytest.mark.parametrize("message", MISTAKES)
+def test_a_mistake_is_explained_and_leaves_parameters_and_gradients_alone(message, cuda):
+    model, x = nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 2)), tn.randn(5, 3)
+    model(x).sum().backward()
+    before = [(p.tolist(), p.grad.tolist()) for p in model.parameters()]
+    with pytest.raises((RuntimeError, ValueError, IndexError), match=message):
+        MISTAKES[message](model, x)
+    assert [(p.tolist(), p.grad.tolist()) for p in model.parameters()] == before
+    assert tn.is_grad_enabled()

@@ -1,0 +1,254 @@
+import copy
+import pickle
+
+import numpy as np
+import pytest
+
+import tinygrad_nn as tn
+from tests.helpers import check, leaf
+
+
+def test_the_ways_to_update_a_parameter_by_hand_agree(device):
+    def through_data(w):
+        w.data -= 0.5 * w.grad
+
+    def through_add(w):
+        w.data.add_(w.grad, alpha=-0.5)
+
+    def by_assigning_data(w):
+        w.data = w.data - 0.5 * w.grad.data
+
+    @tn.no_grad()
+    def under_no_grad(w):
+        w -= 0.5 * w.grad
+
+    for update in (through_data, through_add, by_assigning_data, under_no_grad):
+        w = tn.tensor([2.0, -4.0], device=device, requires_grad=True)
+        for _ in range(2):
+            (w * w / 2).sum().backward()
+            update(w)
+            w.grad.zero_()
+        assert w.tolist() == [0.5, -1] and w.is_leaf and w.requires_grad
+
+
+def test_data_and_detach_share_memory_and_clone_does_not():
+    x = leaf([1.0, 2.0])
+    data, detached, clone = x.data, x.detach(), x.clone()
+    data[0] = 7
+    assert x.tolist() == detached.tolist() == [7, 2] and clone.tolist() == [1, 2]
+    assert clone.requires_grad and not data.requires_grad and not detached.requires_grad
+
+
+def test_assigning_data_of_another_shape_starts_the_gradient_afresh():
+    x = leaf([1.0, 2.0])
+    x.sum().backward()
+    x.data = tn.ones(3, dtype=tn.float64)
+    (x * 2).sum().backward()
+    assert x.grad.tolist() == [2, 2, 2] and x.grad.dtype == tn.float64
+
+
+def test_an_assigned_gradient_is_added_to_and_none_clears_it():
+    x = leaf([1.0, 2.0])
+    x.grad = tn.tensor([10.0, 20.0])
+    x.sum().backward()
+    check(x.grad, [11, 21])
+    x.grad = None
+    x.sum().backward()
+    check(x.grad, [1, 1])
+
+
+def test_a_frozen_leaf_gets_no_gradient_until_it_is_thawed():
+    x, w = leaf(2.0), leaf(3.0)
+    w.requires_grad = False
+    (x * w).backward()
+    assert w.grad is None
+    y = x * w.requires_grad_()
+    w.requires_grad_(False).requires_grad_(True)
+    y.backward()
+    check(w.grad, 2.0)
+
+
+def test_a_buffer_filled_in_a_loop_carries_gradients(device):
+    w = tn.tensor(2.0, device=device, requires_grad=True)
+    states = tn.ones(4, device=device)
+    for t in range(1, 4):
+        states[t] = states[t - 1].clone() * w
+    states.sum().backward()
+    assert states.tolist() == [1, 2, 4, 8] and w.grad.item() == 1 + 2 * 2 + 3 * 4
+
+
+def test_a_view_made_before_a_write_follows_it():
+    x = leaf([1.0, 2.0])
+    base = tn.zeros(2, 2)
+    column = base[:, 1]
+    base[0] = x * 3
+    assert column.requires_grad
+    column.sum().backward()
+    check(x.grad, [0, 3])
+
+
+def test_a_write_through_a_view_made_under_no_grad_is_refused():
+    y = leaf([1.0, 2.0]) * 1
+    with tn.no_grad():
+        view = y[:1]
+    with pytest.raises(RuntimeError, match="made under no_grad"):
+        view.mul_(2)
+    check(y, [1, 2])
+
+
+def test_a_write_to_a_view_reaches_the_original_or_is_refused():
+    alone = tn.arange(6).reshape(2, 3).T.clone()
+    alone.view(-1)[1] = -1
+    assert alone[0, 1] == -1
+    with pytest.raises(RuntimeError, match="cannot be written to"):
+        tn.arange(6).reshape(2, 3).T.view(-1).zero_()
+
+
+def test_the_write_that_lands_on_a_repeated_index_gets_the_gradient(device):
+    values = tn.tensor([5.0, 7.0], device=device, requires_grad=True)
+    x = tn.zeros(1, device=device)
+    x[[0, 0]] = values
+    x.sum().backward()
+    assert values.grad.tolist() == [float(value == x.item()) for value in (5, 7)]
+
+
+def test_a_uint8_index_is_refused_because_it_has_two_readings():
+    with pytest.raises(IndexError, match=r"bool\(\).*long\(\)"):
+        tn.ones(2)[tn.tensor([1, 0], dtype=tn.uint8)]
+
+
+def test_filling_part_of_an_integer_tensor_leaves_the_rest_exact():
+    x = tn.tensor([2**40 + 1, -1])
+    x[x < 0] = 0.0
+    assert x.tolist() == [2**40 + 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("data", "dtype"),
+    [
+        ([1, 2.5], tn.float32),
+        ([tn.tensor(1.0), 0.5], tn.float32),
+        ([np.float32(1), 0.5], tn.float32),
+        ([0.5, np.float64(1)], tn.float64),
+        (np.ones(2), tn.float64),
+        ([True, 2], tn.int64),
+        ([], tn.float32),
+    ],
+)
+def test_data_becomes_float64_only_if_some_of_it_says_so(data, dtype):
+    assert tn.tensor(data).dtype == dtype
+
+
+def test_a_numpy_operand_on_either_side_keeps_the_graph_and_float32():
+    x, array = leaf([[1.0, 2.0], [3.0, 4.0]]), np.full((2, 2), 2.0)
+    results = [array * x, x - array, x**array, array**x, np.float64(2) ** x]
+    results += [array @ x, x @ array, array[0] @ x, x @ array[0], array[None] @ x]
+    assert all(y.requires_grad and y.dtype == tn.float32 for y in results)
+    check(x**array, [[1, 4], [9, 16]])
+    check(array[0] @ x, [8, 12])
+
+
+def test_an_integer_tensor_serves_as_a_size_a_bound_and_a_list_index():
+    two = tn.tensor(2)
+    assert tn.zeros(two).shape == (2,) and "abc"[:two] == "ab" and [4, 5, 6][two] == 6
+    assert tn.arange(4)[two:].tolist() == [2, 3] and list(range(two)) == [0, 1]
+
+
+def test_a_tensor_can_be_formatted_iterated_and_plotted():
+    x = tn.tensor([1.5, 2.0])
+    assert f"{x[0]:.2f} {x[1]} {x}" == "1.50 2.0 tensor([1.5000, 2.0000])"
+    assert [float(item) for item in x] == [1.5, 2]
+    figure = pytest.importorskip("matplotlib.figure").Figure()
+    (line,) = figure.subplots().plot(x, x * 2)
+    assert line.get_xydata().tolist() == [[1.5, 3], [2, 4]]
+
+
+@pytest.mark.parametrize(
+    ("x", "text"),
+    [
+        (tn.tensor(1.5), "tensor(1.5000)"),
+        (tn.tensor([[1, -2], [30, 4]]), "tensor([[ 1, -2],\n        [30,  4]])"),
+        (tn.tensor([True, False]), "tensor([ True, False])"),
+        (tn.tensor([1e-6, 1.0]), "tensor([1.0000e-06, 1.0000e+00])"),
+        (tn.tensor([tn.nan, -tn.inf, 1]), "tensor([ nan, -inf,   1.])"),
+        (tn.ones(1).double(), "tensor([1.], dtype=float64)"),
+        (tn.ones(0, 2), "tensor([], size=(0, 2))"),
+        (tn.ones(2000), "tensor([1., 1., 1., ..., 1., 1., 1.])"),
+        (leaf([1.0]), "tensor([1.], requires_grad=True)"),
+        (leaf([1.0]) * 2, "tensor([2.], grad_fn=<MulBackward>)"),
+        (tn.ones(2, 3, 4).shape[1:], "Size([3, 4])"),
+    ],
+)
+def test_a_tensor_prints_its_values_and_what_is_unusual_about_it(x, text):
+    assert repr(x) == text
+
+
+def test_print_options_set_the_digits():
+    try:
+        tn.set_printoptions(precision=1)
+        assert repr(tn.tensor([0.26])) == "tensor([0.3])"
+    finally:
+        tn.set_printoptions(precision=4)
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_copy_is_a_leaf_of_its_own(duplicate, device):
+    x = tn.tensor([1.0, 2.0], device=device, requires_grad=True)
+    twin = duplicate(x)
+    twin.data.mul_(2)
+    twin.sum().backward()
+    assert twin.device == x.device and twin.tolist() == [2, 4] and twin.grad.tolist() == [1, 1]
+    assert x.tolist() == [1, 2] and x.grad is None
+
+
+@pytest.mark.parametrize("share", [tn.from_numpy, tn.as_tensor, tn.from_dlpack])
+def test_a_tensor_on_an_array_shares_it_but_a_graph_keeps_what_it_saw(share):
+    values, positions, w = np.array([2, 3], np.float32), np.array([0, 0]), leaf([1.0, 1.0])
+    x = share(values)
+    loss = (w[share(positions)] * x).sum()
+    values[0], positions[0], x[1] = 9, 1, 8
+    assert x.tolist() == values.tolist() == [9, 8]
+    loss.backward()
+    check(w.grad, [5, 0])
+
+
+@pytest.mark.parametrize("share", [tn.Tensor.numpy, np.asarray, np.from_dlpack])
+def test_an_array_on_a_tensor_shares_it_but_cannot_change_what_a_graph_saved(share):
+    early, late, w = tn.tensor([2.0]), tn.tensor([3.0]), leaf([1.0])
+    values = share(early)
+    loss = w * early + w * late
+    early += 1
+    assert values[0] == 3
+    for array in (values, share(late)):
+        if array.flags.writeable:
+            array[0] = 100
+    loss.backward()
+    check(w.grad, [5])
+
+
+def test_memory_goes_out_writable_again_once_the_graph_is_freed():
+    x = tn.ones(1)
+    loss = leaf([1.0]) * x
+    assert not x.numpy().flags.writeable
+    loss.backward()
+    x.numpy()[0] = 5
+    assert x.item() == 5
+
+
+def test_tensor_and_np_array_copy():
+    values = np.ones(1, np.float32)
+    x = tn.tensor(values)
+    values[0] = np.array(x)[0] = 7
+    assert x.item() == 1
+
+
+def test_a_read_only_array_is_not_written_to():
+    with pytest.raises(RuntimeError, match="cannot be written to"):
+        tn.from_numpy(np.frombuffer(bytes(8))).add_(1)
+
+
+def test_dlpack_shares_memory_on_each_device(device):
+    x = tn.zeros(2, device=device)
+    twin = tn.from_dlpack(x)
+    x += 1
+    assert twin.device == x.device and twin.tolist() == [1, 1]
