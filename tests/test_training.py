@@ -1,0 +1,286 @@
+import copy
+import math
+import signal
+import threading
+
+import pytest
+
+import tinygrad_nn as tn
+from tinygrad_nn import nn, optim
+from tinygrad_nn.nn import functional as F
+from tinygrad_nn.optim import lr_scheduler
+from tinygrad_nn.training import Diverged, accuracy, evaluate
+from tinygrad_nn.utils.data import DataLoader, TensorDataset
+
+METRICS = {"accuracy": accuracy}
+
+
+def task(seed=0, device="cpu", generator=None, lr=0.05):
+    """A model, its optimizer, and loaders whose last batch is short."""
+    source = tn.Generator().manual_seed(7)
+    x = tn.randn(70, 4, generator=source)
+    y = (x[:, 0] + x[:, 1] > 0).long()
+    tn.manual_seed(seed)
+    layers = nn.Linear(4, 8), nn.BatchNorm1d(8), nn.ReLU(), nn.Dropout(0.1), nn.Linear(8, 2)
+    model = nn.Sequential(*layers).to(device)
+    train = DataLoader(TensorDataset(x[:52], y[:52]), 8, shuffle=True, generator=generator)
+    validation = DataLoader(TensorDataset(x[52:], y[52:]), 8)
+    return model, optim.Adam(model.parameters(), lr), train, validation
+
+
+def fit(model, optimizer, train, validation=None, loss=F.cross_entropy, **options):
+    return tn.fit(model, loss, optimizer, train, validation, **{"progress": False} | options)
+
+
+def weights(model):
+    return {name: x.tolist() for name, x in model.state_dict().items()}
+
+
+def on_call(n, action):
+    """Cross-entropy that passes through `action` on the nth step."""
+    calls = []
+
+    def loss(scores, labels):
+        calls.extend([1] * tn.is_grad_enabled())
+        value = F.cross_entropy(scores, labels)
+        return action(value) if len(calls) == n and tn.is_grad_enabled() else value
+
+    return loss
+
+
+def ctrl_c(value):
+    signal.raise_signal(signal.SIGINT)
+    return value
+
+
+@pytest.fixture
+def keyboard():
+    """A job in the background starts with Ctrl-C ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.parametrize("every", ["epoch", "step"])
+def test_it_equals_the_loop_written_by_hand(device, every):
+    model, optimizer, train, _ = task(device=device)
+    schedule, losses = lr_scheduler.ExponentialLR(optimizer, 0.9), []
+    for _ in range(2):
+        total = 0
+        for x, y in train:
+            optimizer.zero_grad()
+            loss = F.cross_entropy(model(x.to(device)), y.to(device))
+            loss.backward()
+            nn.utils.clip_grad_norm_(model.parameters(), 0.5)
+            optimizer.step()
+            total += loss.item() * len(y)
+            if every == "step":
+                schedule.step()
+        if every == "epoch":
+            schedule.step()
+        losses.append(total / 52)
+
+    twin, optimizer, *loaders = task(device=device)
+    schedule = lr_scheduler.ExponentialLR(optimizer, 0.9)
+    options = {"scheduler": schedule, "schedule_every": every, "max_grad_norm": 0.5}
+    history = fit(twin, optimizer, *loaders, epochs=2, **options)
+    assert weights(twin) == weights(model)
+    assert history["loss"] == pytest.approx(losses)
+    assert history["lr"] == pytest.approx([0.05, 0.05 * 0.9 ** (7 if every == "step" else 1)])
+    assert not twin.training and history.stopped == "finished"
+
+
+def test_it_learns_and_shows_its_progress(capsys):
+    history = fit(*task(), epochs=10, metrics=METRICS, progress=True)
+    assert list(history) == ["loss", "accuracy", "val_loss", "val_accuracy", "lr"]
+    assert history["val_accuracy"][-1] > 0.85
+    shown = capsys.readouterr().err
+    assert "epoch 10/10" in shown and "70/70" in shown and "val_accuracy=" in shown
+
+
+def test_evaluate_weights_batches_by_size_and_leaves_each_mode_as_it_was():
+    model, _, _, validation = task()
+    model[1].eval()
+    found = evaluate(model, F.cross_entropy, validation, METRICS)
+    assert model.training and not model[1].training
+    x, y = validation.dataset.tensors
+    scores = model.eval()(x)
+    expected = {"loss": F.cross_entropy(scores, y).item(), "accuracy": accuracy(scores, y).item()}
+    assert found == pytest.approx(expected)
+
+
+def test_a_part_that_was_put_in_eval_mode_stays_so():
+    model, *rest = task()
+    model[1].eval()
+    fit(model, *rest, epochs=2)
+    assert model[1].running_mean.tolist() == [0] * 8
+
+
+def test_accuracy_takes_class_scores_or_logits_and_refuses_other_shapes():
+    labels = tn.tensor([0, 1, 1, 1])
+    logits = tn.tensor([-1.0, 2.0, 3.0, -4.0])
+    assert accuracy(logits, labels) == accuracy(logits[:, None], labels[:, None]) == 0.75
+    assert accuracy(tn.stack([-logits, logits], 1), labels) == 0.75
+    with pytest.raises(ValueError, match=r"\(4, 1\) do not fit labels \(4,\)"):
+        accuracy(logits[:, None], labels)
+
+
+@pytest.mark.parametrize(("monitor", "mode"), [("val_loss", None), ("val_accuracy", "max")])
+def test_early_stopping_restores_the_best_weights(monitor, mode):
+    model, optimizer, train, validation = task(lr=0.2)
+    options = {"patience": 3, "monitor": monitor, "mode": mode, "metrics": METRICS}
+    history = fit(model, optimizer, train, validation, epochs=60, **options)
+    scores = history[monitor]
+    assert history.stopped == "early" and len(scores) == history.best_epoch + 3
+    assert scores.index((max if mode else min)(scores)) + 1 == history.best_epoch
+    again = evaluate(model, F.cross_entropy, validation)["loss"]
+    assert again == history["val_loss"][history.best_epoch - 1]
+
+
+def test_a_gain_below_min_delta_does_not_count():
+    history = fit(*task(), epochs=9, patience=2, min_delta=10)
+    assert (history.best_epoch, len(history["loss"])) == (1, 3)
+
+
+def test_a_plateau_schedule_sees_the_monitored_score():
+    model, optimizer, *loaders = task()
+    schedule = lr_scheduler.ReduceLROnPlateau(optimizer, threshold=0)
+    history = fit(model, optimizer, *loaders, epochs=3, scheduler=schedule)
+    assert schedule.best == min(history["val_loss"])
+
+
+@pytest.mark.parametrize("own_generator", [False, True])
+@pytest.mark.parametrize("patience", [None, 2])
+def test_a_run_resumed_after_ctrl_c_equals_an_unbroken_one(
+    tmp_path, keyboard, device, own_generator, patience
+):
+    def run(seed, **options):
+        generator = tn.Generator().manual_seed(seed) if own_generator else None
+        model, optimizer, *loaders = task(seed, device, generator, lr=0.2)
+        options |= {"scheduler": lr_scheduler.StepLR(optimizer, 2, 0.5), "patience": patience}
+        history = fit(model, optimizer, *loaders, epochs=6, metrics=METRICS, **options)
+        return weights(model), history, history.best_epoch, history.stopped
+
+    saving = {"checkpoint": tmp_path / "run.safetensors", "resume": True}
+    with pytest.warns(UserWarning, match="Ctrl-C in epoch 3"):
+        run(0, loss=on_call(17, ctrl_c), **saving)
+    unbroken = run(0)
+    assert run(1, **saving) == unbroken
+    assert run(2, **saving) == unbroken
+
+
+def test_a_checkpoint_is_never_overwritten_or_misread(tmp_path):
+    path = tmp_path / "run.safetensors"
+    fit(*task(), epochs=1, checkpoint=path)
+    with pytest.raises(FileExistsError, match="resume=True"):
+        fit(*task(), epochs=1, checkpoint=path)
+    with pytest.raises(ValueError, match="from a run with scores"):
+        fit(*task(), epochs=2, checkpoint=path, resume=True, metrics=METRICS)
+    tn.save(task()[0].state_dict(), path)
+    with pytest.raises(ValueError, match="not a checkpoint that fit wrote"):
+        fit(*task(), epochs=2, checkpoint=path, resume=True)
+    with pytest.raises(FileNotFoundError, match="no directory"):
+        fit(*task(), epochs=1, checkpoint=tmp_path / "missing" / "run")
+
+
+def test_ctrl_c_finishes_the_step_and_returns(keyboard):
+    model, optimizer, *loaders = task()
+    with pytest.warns(UserWarning, match="Ctrl-C"):
+        history = fit(model, optimizer, *loaders, loss=on_call(10, ctrl_c), epochs=5)
+    assert history.stopped == "interrupted" and len(history["loss"]) == 1
+    assert {state["step"] for state in optimizer.state.values()} == {10}
+    assert not model.training and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_a_second_ctrl_c_raises_at_once(keyboard):
+    with pytest.raises(KeyboardInterrupt):
+        fit(*task(), loss=on_call(2, lambda value: ctrl_c(ctrl_c(value))), epochs=1)
+
+
+def test_it_runs_outside_the_main_thread():
+    found = []
+    thread = threading.Thread(target=lambda: found.append(fit(*task(), epochs=1)))
+    thread.start()
+    thread.join()
+    assert len(found[0]["loss"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("step", "spoil", "what", "kept"),
+    [
+        (2, lambda value: value * math.nan, "the loss .* epoch 1", 0),
+        (17, lambda value: value * math.inf, "the loss .* epoch 3", 1),
+        (21, lambda value: value + (value * 0).sqrt(), "a weight .* epoch 3", None),
+    ],
+)
+def test_a_value_that_is_not_finite_stops_it_and_leaves_sound_weights(
+    device, step, spoil, what, kept
+):
+    model, optimizer, *loaders = task(device=device)
+    with pytest.raises(Diverged, match=what) as caught:
+        fit(model, optimizer, *loaders, loss=on_call(step, spoil), epochs=5)
+    assert len(caught.value.history["loss"]) == (step - 1) // 7
+    left = weights(model)
+    assert math.isfinite(fit(model, optimizer, *loaders, epochs=1)["loss"][0])
+    if kept is not None:
+        twin, *rest = task(device=device)
+        fit(twin, *rest, epochs=kept)
+        assert left == weights(twin)
+
+
+def test_a_slow_explosion_goes_back_to_before_it_began():
+    model, x = nn.Linear(1, 1), tn.tensor([[1.0], [2.0]])
+    first = copy.deepcopy(model)
+    with pytest.raises(Diverged, match="before epoch 1"):
+        fit(model, optim.SGD(model.parameters(), 10), [(x, x)], loss=F.mse_loss, epochs=100)
+    assert weights(model) == weights(first)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"epochs": -1}, "epochs"),
+        ({"patience": 0}, "patience"),
+        ({"monitor": "val_acc"}, "monitor must be one of"),
+        ({"monitor": "accuracy", "metrics": METRICS}, "mode='min' or 'max'"),
+        ({"metrics": {"loss": accuracy}}, "cannot be named"),
+        ({"schedule_every": "batch"}, "schedule_every"),
+        ({"resume": True}, "needs a checkpoint"),
+    ],
+)
+def test_a_bad_option_is_named_and_changes_nothing(options, message):
+    model, *rest = task()
+    before = weights(model)
+    with pytest.raises(ValueError, match=message):
+        fit(model, *rest, **{"epochs": 1} | options)
+    assert weights(model) == before
+
+
+def test_parts_that_do_not_belong_together_are_refused():
+    (model, optimizer, train, _), other = task(), task()[1]
+    with pytest.raises(ValueError, match="another model"):
+        fit(model, other, train, epochs=1)
+    with pytest.raises(ValueError, match="another optimizer"):
+        fit(model, optimizer, train, epochs=1, scheduler=lr_scheduler.StepLR(other, 1))
+    with pytest.raises(ValueError, match="needs mode='min'"):
+        plateau = lr_scheduler.ReduceLROnPlateau(optimizer, "max")
+        fit(model, optimizer, train, epochs=1, scheduler=plateau)
+
+
+def test_data_that_is_not_batches_is_refused():
+    model, optimizer, train, _ = task()
+    with pytest.raises(TypeError, match="wrap it in a DataLoader"):
+        fit(model, optimizer, train.dataset, epochs=1)
+    with pytest.raises(TypeError, match=r"\[\(x, y\)\]"):
+        fit(model, optimizer, train.dataset.tensors, epochs=1)
+    with pytest.raises(ValueError, match="an iterator runs out"):
+        fit(model, optimizer, iter(train), epochs=2)
+
+
+def test_the_history_plots_itself(tmp_path):
+    pytest.importorskip("matplotlib").use("agg")
+    history = fit(*task(), epochs=2, metrics=METRICS)
+    figure = history.plot(tmp_path / "history.png")
+    assert [ax.get_ylabel() for ax in figure.axes] == ["loss", "accuracy"]
+    assert list(figure.axes[0].lines[1].get_ydata()) == history["val_loss"]
+    assert (tmp_path / "history.png").read_bytes().startswith(b"\x89PNG")

@@ -1,0 +1,137 @@
+"""Data-parallel training under `mpiexec`: each rank works on its share of every batch.
+
+Every rank must make the same calls in the same order. Values travel through host memory, since an
+MPI library need not know about GPUs.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ._tensor import Tensor
+from .backend.random import Generator, default_generator
+from .creation import from_numpy
+from .errors import require
+from .nn.module import Module
+from .utils.data import BatchSampler, DataLoader, RandomSampler
+
+T = TypeVar("T")
+
+
+@functools.cache
+def _world() -> Any:
+    """Join the job. From here on an uncaught error ends it, or the others would wait for ever."""
+    world, report = require("mpi4py.MPI", "mpi").COMM_WORLD, sys.excepthook
+
+    def abort(*error: Any) -> None:
+        try:
+            print(f"rank {world.rank} failed, which ends the job:", file=sys.stderr)
+            report(*error)
+            sys.stderr.flush()
+            sys.stdout.flush()
+        finally:
+            world.Abort(1)
+
+    if world.size > 1:
+        sys.excepthook = abort
+    return world
+
+
+def get_rank() -> int:
+    """This process's number, from 0."""
+    return int(_world().rank)
+
+
+def get_world_size() -> int:
+    """The number of processes: 1 without `mpiexec`."""
+    return int(_world().size)
+
+
+def broadcast(value: T) -> T:
+    """Rank 0's value, on every rank."""
+    return _world().bcast(value)  # type: ignore[no-any-return]
+
+
+def gather(value: T) -> list[T]:
+    """The values of all the ranks, on every rank."""
+    return _world().allgather(value)  # type: ignore[no-any-return]
+
+
+def broadcast_weights(model: Module) -> None:
+    """Give this model the parameters and buffers that it has on rank 0."""
+    model.load_state_dict(broadcast({name: x.cpu() for name, x in model.state_dict().items()}))
+
+
+def average_gradients(parameters: Iterable[Tensor], examples: int = 1) -> None:
+    """Replace each gradient by Σ examples·grad / Σ examples over the ranks, in one all-reduce.
+
+    If each rank's loss is the mean over its examples, that is the gradient of the joined batch.
+    A parameter that no rank used keeps a gradient of None.
+    """
+    trained = [p for p in parameters if p.requires_grad]
+    ends = np.cumsum([0, *(p.numel() for p in trained)])
+    dtype = np.result_type(np.float32, *{p.dtype for p in trained})
+    message = np.zeros(ends[-1] + len(trained) + 1, dtype)
+    *grads, used = np.split(message, ends[1:])  # `used` ends with the number of examples.
+    used[-1] = examples
+    for i, (p, grad) in enumerate(zip(trained, grads)):
+        if p.grad is not None and examples:
+            np.multiply(p.grad._read("average_gradients").ravel(), examples, grad, dtype=dtype)
+            used[i] = 1
+    _world().Allreduce(require("mpi4py.MPI", "mpi").IN_PLACE, message)
+    if not used[-1] > 0:
+        raise ValueError("average_gradients: no rank had any examples")
+    message[: ends[-1]] /= used[-1]
+    for p, grad, users in zip(trained, grads, used):
+        p.grad = from_numpy(grad.reshape(p.shape)).to(p) if users else None
+
+
+class ShardedLoader(DataLoader[Any]):
+    """Cuts the batches that a DataLoader would, and gives this rank its share of each.
+
+    `batch_size` is that of the joined batch. `examples` is the size of the latest share. A rank
+    whose share is empty gets one example to keep it in step, with `examples` 0.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int,
+        shuffle: bool = False,
+        *,
+        collate_fn: Callable[[Any], Any] | None = None,
+        drop_last: bool = False,
+        generator: Generator | None = None,
+    ) -> None:
+        if len(set(found := gather((len(dataset), batch_size, shuffle, drop_last)))) > 1:
+            raise ValueError(
+                "ShardedLoader: every rank needs the whole data set and the same settings, but "
+                f"(examples, batch_size, shuffle, drop_last) are {found}"
+            )
+        # The order has a stream of its own: ranks draw unequally from the default one.
+        generator = generator or Generator().manual_seed(default_generator.key()[0])
+        generator.set_state(broadcast(generator.get_state()))
+        order = RandomSampler(dataset, generator=generator) if shuffle else range(len(dataset))
+        self._shares = _Shares(order, batch_size, drop_last)
+        super().__init__(
+            dataset, batch_sampler=self._shares, collate_fn=collate_fn, generator=generator
+        )
+
+    @property
+    def examples(self) -> int:
+        return self._shares.examples
+
+
+class _Shares(BatchSampler):
+    examples = 0
+
+    def __iter__(self) -> Iterator[list[Any]]:
+        for batch in super().__iter__():
+            share = batch[get_rank() :: get_world_size()]
+            self.examples = len(share)
+            yield share or batch[:1]
