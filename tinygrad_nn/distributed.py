@@ -6,6 +6,7 @@ MPI library need not know about GPUs.
 
 from __future__ import annotations
 
+import atexit
 import functools
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -26,7 +27,8 @@ T = TypeVar("T")
 @functools.cache
 def _world() -> Any:
     """Join the job. From here on an uncaught error ends it, or the others would wait for ever."""
-    world, report = require("mpi4py.MPI", "mpi").COMM_WORLD, sys.excepthook
+    mpi, report = require("mpi4py.MPI", "mpi"), sys.excepthook
+    world = mpi.COMM_WORLD
 
     def abort(*error: Any) -> None:
         try:
@@ -37,9 +39,22 @@ def _world() -> Any:
         finally:
             world.Abort(1)
 
+    def leave() -> None:  # sys.exit() passes by the hook, so answer any rank that still calls.
+        while not mpi.Is_finalized() and set(world.allgather("exit")) != {"exit"}:
+            pass
+
     if world.size > 1:
         sys.excepthook = abort
+        atexit.register(leave)
     return world
+
+
+def _together(call: str) -> Any:
+    """The job, once every rank has come to this same call. A mismatch would hang, or mix data."""
+    calls = _world().allgather(call)
+    if set(calls) != {call}:
+        raise RuntimeError(f"every rank must make the same calls, but they have come to {calls}")
+    return _world()
 
 
 def get_rank() -> int:
@@ -54,12 +69,12 @@ def get_world_size() -> int:
 
 def broadcast(value: T) -> T:
     """Rank 0's value, on every rank."""
-    return _world().bcast(value)  # type: ignore[no-any-return]
+    return _together("broadcast").bcast(value)  # type: ignore[no-any-return]
 
 
 def gather(value: T) -> list[T]:
     """The values of all the ranks, on every rank."""
-    return _world().allgather(value)  # type: ignore[no-any-return]
+    return _together("gather").allgather(value)  # type: ignore[no-any-return]
 
 
 def broadcast_weights(model: Module) -> None:
@@ -83,7 +98,8 @@ def average_gradients(parameters: Iterable[Tensor], examples: int = 1) -> None:
         if p.grad is not None and examples:
             np.multiply(p.grad._read("average_gradients").ravel(), examples, grad, dtype=dtype)
             used[i] = 1
-    _world().Allreduce(require("mpi4py.MPI", "mpi").IN_PLACE, message)
+    world = _together(f"average_gradients of {ends[-1]} {dtype} values in {len(trained)} tensors")
+    world.Allreduce(require("mpi4py.MPI", "mpi").IN_PLACE, message)
     if not used[-1] > 0:
         raise ValueError("average_gradients: no rank had any examples")
     message[: ends[-1]] /= used[-1]

@@ -157,8 +157,9 @@ def fit(
     shards = train if isinstance(train, ShardedLoader) else None
     step = _step(model, loss, optimizer, list(metrics.values()), max_grad_norm, shards)
     steps = _length(train)
-    if compile or (compile is None and not parallel and _gains(epochs * steps, parameters)):
-        step = _compiled(step, asked=bool(compile))
+    unasked = compile is None and not parallel and _gains(epochs * steps, parameters)
+    if compile or unasked:
+        step = _compiled(step, asked=not unasked)
     history = History({name: [] for name in (*names, "lr")})
     settings = {"scores": names, "monitor": (monitor, mode), "patience": patience is not None}
     run = _Run(model, optimizer, scheduler, (train, validation), history, settings)
@@ -199,7 +200,9 @@ def fit(
     done, sign, lowest = len(history["loss"]), 1 if mode == "min" else -1, math.inf
     hidden, shown = not progress or (parallel and distributed.get_rank() > 0), dict[str, float]()
     bar = tqdm(total=epochs * steps or None, initial=done * steps, unit="step", disable=hidden)
-    with bar, enable_grad(), _noting_ctrl_c(not parallel) as pressed:
+    with bar, enable_grad(), _noting_ctrl_c(not parallel) as pressed, warnings.catch_warnings():
+        if unasked:
+            warnings.simplefilter("ignore", errors.CompileWarning)
         for epoch in range(done + 1, epochs + 1):
             if patience is not None and epoch - history.best_epoch > patience:
                 history.stopped = "early"
@@ -279,7 +282,7 @@ def _gains(steps: int, parameters: list[Tensor]) -> bool:
 
 
 def _compiled(step: Step, asked: bool) -> Step:
-    """Unless it was asked for, compile in silence, and only for the first shapes that recur."""
+    """Unless it was asked for, compile only for the first shapes that recur."""
     from .compiler import compile
 
     fast: Step = compile(step)
@@ -290,10 +293,7 @@ def _compiled(step: Step, asked: bool) -> Step:
         shapes = [x.shape if isinstance(x, Tensor) else None for x in batch]
         if streak < 3:
             usual, streak = shapes, streak + 1 if shapes == usual else 0
-        if streak < 3 or shapes != usual or None in shapes:
-            return step(*batch)
-        with warnings.catch_warnings(action="ignore", category=errors.CompileWarning):
-            return fast(*batch)
+        return (fast if streak == 3 and shapes == usual and None not in shapes else step)(*batch)
 
     return fast if asked else choose
 
