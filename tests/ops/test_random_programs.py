@@ -31,7 +31,7 @@ WRITES = (
     *("{x}[mask({x})] = fit({y}, {x}[mask({x})])", "{x}[mask({x})] = {y}.sum()"),
     *("{x}.masked_fill_(mask({x}), -1)", "{x}[mask({x})] *= 2", "{x}[...] = fit({y}, {x})"),
 )
-CLEAR = "modified by an in-place operation|one place in memory|cannot be written to|a leaf tensor"
+CLEAR = "modified by an in-place operation|one place in memory|cannot be written to"
 
 
 def fit(y, x):

@@ -65,6 +65,14 @@ def test_values_gradients_and_dtypes_are_pytorchs(row):
                 np.testing.assert_allclose(a, b, tolerance, tolerance, strict=True)
 
 
+def test_half_precision_stays_half_precision(device):
+    for row in TABLE:
+        case = row.example()
+        tensors = [to_tensor(array, tn.float16, device) for array in case.arrays]
+        dtypes = {array.dtype for array in outputs_and_gradients(tn, case, tensors)}
+        assert dtypes <= {tn.float16, tn.int64}, row.name
+
+
 # The public functions that pass no gradient on. `half`, `float` and `cuda` do, but are one call of
 # `to`, which has a row.
 WITHOUT_A_ROW = """
