@@ -2,11 +2,12 @@ import copy
 import math
 import signal
 import threading
+import warnings
 
 import pytest
 
 import tinygrad_nn as tn
-from tinygrad_nn import nn, optim
+from tinygrad_nn import compiler, errors, nn, optim, training
 from tinygrad_nn.nn import functional as F
 from tinygrad_nn.optim import lr_scheduler
 from tinygrad_nn.training import Diverged, accuracy, evaluate
@@ -275,6 +276,42 @@ def test_data_that_is_not_batches_is_refused():
         fit(model, optimizer, train.dataset.tensors, epochs=1)
     with pytest.raises(ValueError, match="an iterator runs out"):
         fit(model, optimizer, iter(train), epochs=2)
+
+
+@pytest.fixture
+def compiled(monkeypatch):
+    """The steps that `fit` has compiled."""
+    steps, real = [], compiler.compile
+    monkeypatch.setattr(compiler, "compile", lambda step: steps.append(real(step)) or steps[-1])
+    return steps
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("compile", [True, None])
+def test_a_compiled_run_equals_an_eager_one(compiled, monkeypatch, compile):
+    def run(compile):
+        model, _, *loaders = task()
+        optimizer = optim.SGD(model.parameters(), 0.1, momentum=0.9)
+        options = {"scheduler": lr_scheduler.StepLR(optimizer, 5, 0.5), "schedule_every": "step"}
+        return fit(
+            model, optimizer, *loaders, epochs=4, metrics=METRICS, compile=compile, **options
+        )
+
+    eager = run(None)
+    assert not compiled
+    monkeypatch.setattr(training, "COMPILE_ABOVE", 0)
+    for name, values in run(compile).items():
+        assert values == pytest.approx(eager[name], rel=1e-4)
+    assert compiled[0].stats.replays > 15
+
+
+def test_a_step_that_cannot_be_compiled_warns_only_if_that_was_asked_for(monkeypatch):
+    monkeypatch.setattr(training, "COMPILE_ABOVE", 0)
+    options = {"epochs": 2, "metrics": {"top": lambda scores, _: scores.max().item()}}
+    with warnings.catch_warnings(action="error"):
+        quiet = fit(*task(), **options)
+    with pytest.warns(errors.CompileWarning):
+        assert fit(*task(), compile=True, **options) == quiet
 
 
 def test_the_history_plots_itself(tmp_path):

@@ -9,6 +9,7 @@ from __future__ import annotations
 import atexit
 import functools
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -32,10 +33,11 @@ def _world() -> Any:
 
     def abort(*error: Any) -> None:
         try:
-            print(f"rank {world.rank} failed, which ends the job:", file=sys.stderr)
+            sys.stderr.write(f"rank {world.rank} failed, which ends the job:\n")
             report(*error)
             sys.stderr.flush()
             sys.stdout.flush()
+            time.sleep(0.3)  # On Abort, mpiexec drops the output that it has not yet passed on.
         finally:
             world.Abort(1)
 

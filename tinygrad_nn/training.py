@@ -32,6 +32,7 @@ from .utils.data import Dataset, IterableDataset
 Score = Callable[[Any, Any], Any]  # (output, target) -> a mean over the batch.
 Step = Callable[..., list[Any]]  # (*inputs, target) -> each score.
 READ_EVERY = 16  # Steps between two looks at the loss.
+COMPILE_ABOVE = 5e8  # See `_gains`.
 
 
 class History(dict[str, list[float]]):
@@ -278,7 +279,7 @@ def _step(
 
 def _gains(steps: int, parameters: list[Tensor]) -> bool:
     """Whether compiling should repay its cost. It saves some time a step, and some a weight."""
-    return steps * (50_000 + sum(p.numel() for p in parameters)) > 5e8
+    return steps * (50_000 + sum(p.numel() for p in parameters)) > COMPILE_ABOVE
 
 
 def _compiled(step: Step, asked: bool) -> Step:

@@ -82,6 +82,15 @@ def test_sparse_input_gives_the_model_that_dense_input_gives(device, optimizer, 
     assert thin.predict(sparse.csr_array((2, 12))).shape == (2,)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_compiled_training_gives_the_same_model(form):
+    X, y = np.maximum(BLOBS[0], 0), BLOBS[1]
+    options = {"epochs": 3, "batch_size": 20, "dropout": 0.1, "l1": 1e-3, "random_state": 0}
+    a, b = (NeuralClassifier(8, compile=c, **options).fit(form(X), y) for c in (True, False))
+    np.testing.assert_allclose(a.predict_proba(X), b.predict_proba(X), atol=1e-5)
+
+
 @pytest.mark.parametrize(
     "model", [NeuralClassifier((), optimizer="adagrad", epochs=1, batch_size=2000), Perceptron()]
 )

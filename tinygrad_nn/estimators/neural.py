@@ -44,7 +44,7 @@ OPTIMIZERS = {  # Each with its usual learning rate.
 
 
 class Network(nn.Module):
-    """An MLP for a dense batch, or for the column indices, row starts and values of a CSR one.
+    """An MLP for a dense batch, or for the values, column indices and row starts of a CSR one.
 
     Its first weight has a row for each feature, so that a sparse batch touches only a few rows.
     """
@@ -80,6 +80,10 @@ class Batches:
 
     def __init__(self, X: Any, *ys: Array, size: int, random: Any = None) -> None:
         self.X, self.ys, self.size, self.random = X, ys, size, random
+        self.room = 0
+        if sparse.issparse(X):  # Nearly all batches fit this many values, so one trace serves them.
+            counts, rows = np.diff(X.indptr), min(size, X.shape[0])
+            self.room = 1 + int(rows * counts.mean() + 3 * math.sqrt(rows) * counts.std())
 
     def __len__(self) -> int:
         return len(range(0, self.X.shape[0], self.size))
@@ -87,17 +91,20 @@ class Batches:
     def __iter__(self) -> Iterator[list[Tensor]]:
         X, n = self.X, self.X.shape[0]
         order = np.arange(n) if self.random is None else self.random.permutation(n)
-        if is_sparse := sparse.issparse(X):
+        if self.room and self.random is not None:
             X = X[order]  # One call for the epoch: SciPy takes long over each.
         for at in range(0, n, self.size):
             rows = order[at : at + self.size]
-            if is_sparse:
-                ends = X.indptr[at : at + self.size + 1].astype(np.int64)
-                span = slice(ends[0], ends[-1])
-                parts = [X.data[span], X.indices[span].astype(np.int64), ends[:-1] - ends[0]]
-            else:
-                parts = [X.take(rows, 0)]
+            parts = self._padded(X, at) if self.room else [X.take(rows, 0)]
             yield [wrap(part) for part in (*parts, *(y.take(rows, 0) for y in self.ys))]
+
+    def _padded(self, X: Any, at: int) -> list[Array]:
+        """A stretch of CSR rows, the last filled out with zeros to a multiple of `room` values."""
+        ends = X.indptr[at : at + self.size + 1].astype(np.int64)
+        span, filling = slice(ends[0], ends[-1]), (ends[0] - ends[-1]) % self.room
+        values = np.concatenate([X.data[span], np.zeros(filling, X.dtype)])
+        ids = np.concatenate([X.indices[span], np.zeros(filling, np.int64)])
+        return [values, ids, ends[:-1] - ends[0]]
 
 
 def _choose(name: str, value: Any, choices: Mapping[str, Any]) -> Any:
@@ -149,8 +156,6 @@ class _Neural(Estimator):
         for name, limit in (("l1", math.inf), ("l2", math.inf), ("dropout", 1)):
             bounds = {"min_val": 0, "max_val": limit, "include_boundaries": "left"}
             check_scalar(getattr(self, name), name, Real, **bounds)
-        if self.compile and sparse.issparse(X):
-            raise ValueError("compile=True needs dense X: sparse batches differ in size")
         activation = _choose("activation", self.activation, ACTIVATIONS)
         rule, usual_lr = _choose("optimizer", self.optimizer, OPTIMIZERS)
         loss = self.loss or next(iter(self._losses))
@@ -187,7 +192,7 @@ class _Neural(Estimator):
                 validation,
                 epochs=self.epochs or max(10, math.ceil(1000 / len(train))),
                 patience=self.patience,
-                compile=False if sparse.issparse(X) else self.compile,
+                compile=self.compile,
                 progress=self.verbose,
             )
         finally:
