@@ -1,0 +1,22 @@
+"""Lets the examples import their neighbours, as they do when run, and catches their plots."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+sys.path.append(str(Path(__file__).parents[2] / "examples"))
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Calls an example's `main` with these arguments, and checks that it saved a picture."""
+
+    def call(example, *arguments):
+        plot = tmp_path / "plot.svg"
+        plot.unlink(missing_ok=True)
+        result = example.main([*map(str, arguments), "--plot", str(plot)])
+        assert "<svg" in plot.read_text(encoding="utf-8")
+        return result
+
+    return call
