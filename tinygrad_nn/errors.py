@@ -8,6 +8,10 @@ class ShapeError(RuntimeError, ValueError):
     """Shapes that do not fit. PyTorch raises RuntimeError for these and NumPy ValueError."""
 
 
+class CompileWarning(UserWarning):
+    """A compiled function runs eagerly. The message says why."""
+
+
 def require(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say which extra brings it."""
     try:

@@ -36,6 +36,8 @@ def accumulate(xp: XP, node: Node, total: Any, part: Any, private: bool) -> Any:
             return part
         total.update(part)
         return total
+    if type(total) is type(part) is Rows and len(total.ids) < 8 * len(part.ids):  # Else quadratic.
+        return _joined(xp, total, part)
     if type(total) is Rows:
         total, private = dense(xp, total), True
     if type(part) is Rows and total is None and not node.parents:
@@ -53,6 +55,19 @@ def accumulate(xp: XP, node: Node, total: Any, part: Any, private: bool) -> Any:
     if total is None:
         return xp.copy(part, "K") if part is given else part
     return xp.add_into(total, part) if private else total + part
+
+
+def _joined(xp: XP, a: Rows, b: Rows) -> Rows:
+    """The sum of two sparse gradients lists the terms of both."""
+    weights = None
+    if a.weights is not None or b.weights is not None:
+        ones = (xp.full(x.ids.shape, 1, x.source.dtype) for x in (a, b))
+        weights = xp.concatenate(
+            [one if x.weights is None else x.weights for x, one in zip((a, b), ones)], 0
+        )
+    pairs = (a.ids, b.ids), (a.source, b.source), (a.picks, b.picks + len(a.source))
+    ids, source, picks = (xp.concatenate(pair, 0) for pair in pairs)
+    return Rows(a.shape, ids, source, picks, weights)
 
 
 def dense(xp: XP, grad: Any) -> Array:

@@ -13,7 +13,7 @@ from ..errors import ShapeError
 from ..graph import Node
 from ..mode import Hook, mode, no_grad, watching
 from ..ops.apply import constant, save
-from ..ops.nodes import Output
+from ..ops.nodes import Output, view_of
 from ..ops.views import broadcasts_to
 from ..variable import exposed, node_of, storage_of, wrap
 
@@ -169,7 +169,7 @@ class FunctionNode(Node):
                 f"{parent.xp.device}, not {getattr(part, 'shape', type(part).__name__)}"
             )
         if not recording:
-            return part._array[...]  # A view, because the user may still hold the array.
+            return mode.run(view_of, part._xp, part._array)  # The user may still hold the array.
         if self.opaque:
             sources = [node_of(g) for g in grads if g is not None]
             part = part.detach().clone()

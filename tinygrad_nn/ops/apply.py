@@ -13,7 +13,7 @@ from ..backend.namespace import XP, Array, Shape
 from ..errors import ShapeError
 from ..graph import Node
 from ..mode import mode
-from ..variable import Storage, Variable, node_of, wrap
+from ..variable import Storage, Variable, exposed, node_of, wrap
 from .nodes import OpNode, Output
 from .op import Op
 
@@ -170,7 +170,9 @@ def _promote(op: type[Op], inputs: tuple[Any, ...]) -> list[Any] | None:
 
 def _operand(op: type[Op], x: Any) -> Any:
     if isinstance(x, np.ndarray):
-        return wrap(np.array(x, dtypes.float32 if x.dtype == dtypes.float64 else None))
+        return wrap(
+            np.array(x, dtypes.float32 if x.dtype == dtypes.float64 else None), None, exposed()
+        )
     if isinstance(x, np.generic) and x.dtype.kind in "biuf":
         return x.item()
     raise TypeError(

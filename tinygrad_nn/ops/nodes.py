@@ -64,6 +64,10 @@ class OpNode(Node):
         return [found.get(node) if node else None for node in nodes]
 
 
+def view_of(xp: XP, x: Array) -> Array:
+    return x[...]
+
+
 class Output(Node):
     """One of several outputs of a node. It passes its gradient on, labelled with its position."""
 
@@ -79,4 +83,4 @@ class Output(Node):
 
     def backward(self, xp: XP, grad: Array) -> Sequence[Any]:
         # A view, so that a rule that passes it on is not taken to have made a new array.
-        return ({self.position: grad[...] if xp is self.xp else grad},)
+        return ({self.position: mode.run(view_of, xp, grad) if xp is self.xp else grad},)

@@ -148,8 +148,11 @@ def _after_write(x: Tensor, base: Tensor, value: Any) -> Tensor:
 
 def grids(shape: Shape, xp: XP) -> list[Tensor]:
     """The coordinates along each axis, shaped to broadcast against each other."""
-    lines = [mode.run(lambda xp, n: xp.arange(n, dtype=np.int64), xp, n) for n in shape]
-    return [wrap(line.reshape((-1,) + (1,) * i)) for i, line in enumerate(lines[::-1])][::-1]
+
+    def line(xp: XP, axis: int) -> Array:
+        return xp.arange(shape[axis], dtype=np.int64).reshape(-1, *[1] * (len(shape) - axis - 1))
+
+    return [wrap(mode.run(line, xp, axis)) for axis in range(len(shape))]
 
 
 def in_place(

@@ -1,0 +1,195 @@
+"""A compiled function. Each call is replayed, traced or run eagerly, and takes effect once."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import functools
+import inspect
+import threading
+import types
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from .._tensor import Tensor
+from ..errors import CompileWarning
+from ..mode import mode
+from ..nn import Module
+from ..variable import node_of
+from .guards import PLAIN, Guards
+from .replay import Replay
+from .trace import Trace
+
+MOST_TRACES = 8
+MOST_UNSETTLED = 3  # Traces in a row with side effects. A first call or two may set things up.
+
+
+@dataclasses.dataclass
+class Stats:
+    """How many calls were traced, replayed and run eagerly, and the last reason for the latter."""
+
+    traces: int = 0
+    replays: int = 0
+    eager: int = 0
+    reason: str | None = None
+
+
+class Arguments:
+    """A call's tensors, its other objects, and a key that is equal for calls of the same kind."""
+
+    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.tensors: list[Tensor] = []
+        self.objects: list[Any] = []
+        key: list[Any] = [mode.grad_enabled]
+        self._add(args, key)
+        if kwargs:
+            self._add(kwargs.items(), key)
+        if len(self.tensors) > 1 and len({id(x._array) for x in self.tensors}) < len(self.tensors):
+            for ids in (list(map(id, self.tensors)), [id(x._array) for x in self.tensors]):
+                key.append(tuple(map(ids.index, ids)))
+        self.key = tuple(key)
+
+    def _add(self, values: Any, key: list[Any]) -> None:
+        for x in values:
+            if isinstance(x, Tensor):
+                array, node = x._array, node_of(x)
+                role = node and (bool(node.parents), node.hooks and id(node))
+                key.append((array.shape, array.dtype, array.strides, type(array), type(x), role))
+                self.tensors.append(x)
+            elif isinstance(x, PLAIN):
+                key.append(repr(x))
+            elif isinstance(x, tuple) or type(x) in (list, dict):
+                key.append((type(x), len(x)))
+                self._add(x.items() if type(x) is dict else x, key)
+            else:
+                key.append(id(x))
+                self.objects.append(x)
+
+
+class Eager:
+    """A trace that cannot be replayed. While its guards hold, tracing again would not help."""
+
+    def __init__(self, guards: Guards) -> None:
+        self.guards = guards
+
+    def mismatch(self, arguments: list[Tensor]) -> str | None:
+        return None if self.guards.hold() else self.guards.broken()
+
+
+class Compiled:
+    """What `compile` returns for a function."""
+
+    def __init__(self, function: Callable[..., Any], fuse: bool | None) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self.function, self.fuse, self.stats = function, fuse, Stats()
+        self._traces: dict[Any, list[Replay | Eager]] = {}
+        self._latest: Replay | None = None
+        self._unsettled, self._warned = 0, False
+        self._busy = threading.Lock()
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # A tool that is watching must see every op, and a program's memory serves one call.
+        if not mode.hooks and self._busy.acquire(False):
+            try:
+                call, cause = Arguments(args, kwargs), "the kind or value of an argument"
+                for known in self._traces.get(call.key, ()):
+                    if (why := known.mismatch(call.tensors)) is not None:
+                        cause = why
+                    elif isinstance(known, Eager):
+                        break
+                    else:
+                        self.stats.replays += 1
+                        self._latest = known
+                        return known(call.tensors)
+                else:
+                    if sum(map(len, self._traces.values())) >= MOST_TRACES:
+                        self._warn(f"it was traced {MOST_TRACES} times, and {cause} changed again")
+                    elif self._unsettled < MOST_UNSETTLED:
+                        return self._trace(call, args, kwargs)
+            finally:
+                self._busy.release()
+        if not mode.hooks:
+            self.stats.eager += 1
+        return self.function(*args, **kwargs)
+
+    def _trace(self, call: Arguments, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        trace = Trace(call.tensors, self.fuse)
+        trace.guards.watch(self.function, "self")
+        for x in call.objects:
+            trace.guards.watch(x, type(x).__name__.lower())
+        before = [(x._array, x._node) for x in call.tensors]
+        self.stats.traces += 1
+        result = trace.call(self.function, args, kwargs)
+
+        changed, after = trace.guards.broken(), Arguments(args, kwargs)
+        same = all(a is x._array and n is x._node for (a, n), x in zip(before, after.tensors))
+        if not changed and (after.key != call.key or not same):
+            changed = "an argument, or the grad mode"
+        self._unsettled = self._unsettled + 1 if changed else 0
+        if not changed:
+            replay = None if trace.problem else Replay(trace, result, self._names(args, kwargs))
+            if replay and not trace.problem:
+                self._latest = replay
+            known = replay if replay and not trace.problem else Eager(trace.guards)
+            self._traces.setdefault(call.key, []).insert(0, known)
+        if trace.problem:
+            self._warn(trace.problem)
+        elif self._unsettled == MOST_UNSETTLED:
+            self._warn(f"each call changes {changed}, which a replay would not do")
+        return result
+
+    def _names(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[str]:
+        """The name of the parameter that each tensor came in by."""
+        try:
+            bound = inspect.signature(self.function).bind(*args).arguments if not kwargs else {}
+        except (TypeError, ValueError):
+            bound = {}
+        pairs = bound.items() or [("x", args), *kwargs.items()]
+        return [name for name, value in pairs for _ in Arguments((value,), {}).tensors]
+
+    def _warn(self, reason: str) -> None:
+        self.stats.reason = reason
+        if not self._warned:
+            self._warned = True
+            name = getattr(self.function, "__qualname__", type(self.function).__name__)
+            warnings.warn(f"compile: {name} runs eagerly, because {reason}", CompileWarning, 4)
+
+    @property
+    def source(self) -> str:
+        """The latest program as Python on NumPy, before any of its steps are fused."""
+        if self._latest is None:
+            why = self.stats.reason or "call the function twice first"
+            raise RuntimeError(f"compile: there is no program to show: {why}")
+        return self._latest.source()
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Compiled:
+        return Compiled(copy.deepcopy(self.function, memo), self.fuse)
+
+
+def compile(function: Any = None, *, fuse: bool | None = None) -> Any:
+    """Make a training step, an inference function or a module faster, with the same results.
+
+    The first calls are traced; later ones replay the trace while the Python state that it depends
+    on is the same. What cannot be replayed runs eagerly, with a warning that says why.
+
+    `fuse` compiles chains of steps into loops with Numba. By default it does if Numba is installed.
+    On a GPU it makes CUDA kernels, and only if asked to.
+    """
+    if function is None:
+        return functools.partial(compile, fuse=fuse)
+    if not callable(function):
+        raise TypeError(f"compile: expected a function or a module, not {type(function).__name__}")
+    if not isinstance(function, Module):
+        return Compiled(function, fuse)
+
+    # A second face of the same module: one dict of attributes, so the same keys and the same mode.
+    kind = type(function)
+    call = Compiled(kind.__call__, fuse)
+    members = {"__call__": call, "stats": call.stats, "source": property(lambda self: call.source)}
+    twin: Any = object.__new__(type(kind.__name__, (kind,), members | {"__module__": __name__}))
+    object.__setattr__(twin, "__dict__", vars(function))
+    return twin

@@ -1,0 +1,121 @@
+"""Writing a program out as straight-line Python, and making that a function."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..backend.namespace import Rows
+from .passes import Plan
+from .program import Buffer, Number, Opaque, Ref, Step, leaves
+
+
+class Source:
+    """`text` defines `step`, which needs the names in `scope`."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.scope = {"xp": plan.xp, "np": np, "inf": np.inf, "nan": np.nan, "Rows": Rows}
+        self.lines: list[str] = []
+        self.local = set(plan.inputs)
+        last_use = {b: i for i, step in enumerate(plan.steps) for b in (*step.reads, *step.writes)}
+        section, origin = "", ("", 0)
+        for i, step in enumerate(plan.steps):
+            if type(step) is Step:
+                if step.section != section:
+                    section = step.section
+                    self.lines += ["", f"# ---- {section} ----"]
+                if step.origin and (step.origin, step.call) != origin:
+                    origin = step.origin, step.call
+                    self.lines.append(f"# {step.origin}")
+                self._step(step)
+            else:
+                self._loops(step)
+            done = [b for b in dict.fromkeys(step.reads) if last_use[b] == i and b in self.local]
+            if names := [buffer.name for buffer in done if not buffer.lasts]:
+                self.lines.append(f"del {', '.join(names)}")
+        self.lines += ["", f"return {self._text(tuple(plan.outputs))}"]
+        inputs = [f"# {buffer.name}: {buffer.shape} {buffer.dtype}" for buffer in plan.inputs]
+        head = f"def step({', '.join(buffer.name for buffer in plan.inputs)}):\n"
+        self.text = head + "".join(f"    {line}".rstrip() + "\n" for line in inputs + self.lines)
+
+    def _step(self, step: Step) -> None:
+        self.local.update(ref.buffer for ref in leaves(step.results, Ref))
+        args = [
+            *map(self._text, step.args),
+            *(f"{k}={self._text(v)}" for k, v in step.kwargs.items()),
+        ]
+        if step.name == "assign":
+            target = self._text(step.out)
+            line = f"{target}{'' if target[-1] == ']' else '[...]'} = {args[0]}"
+        elif step.name == "host":
+            line = f"{args[0]}({', '.join(args[1:])})"
+        else:
+            out = [] if step.out is None else [f"out={self._text(step.out)}"]
+            line = f"xp.{step.name}({', '.join(args + out)})"
+            if type(step.results) is Ref and not step.results.shape and self.plan.xp.library is np:
+                line = f"np.asarray({line})"
+        if step.results not in (None, []):
+            line = f"{self._text(step.results, '_')} = {line}"
+        shapes = [str(ref.shape) for ref in leaves((step.out, step.results), Ref)]
+        self.lines.append(f"{line}  # {', '.join(shapes)}" if shapes else line)
+
+    def _loops(self, loops: Any) -> None:
+        """A run of compiled loops. It is handed the arrays and numbers that vary."""
+        varying = [
+            b for b in dict.fromkeys((*loops.reads, *loops.writes)) if self._array(b) is None
+        ]
+        run = loops.link({b: self._array(b) for b in (*loops.reads, *loops.writes)}, varying)
+        arrays, numbers = [b.whole() for b in varying], loops.numbers
+        given = f"{self._text(arrays)}, {self._text(numbers)}"
+        self.lines.append(f"{self._stored(run, 'loops')}({given})")
+
+    def _array(self, buffer: Buffer) -> Any:
+        return self.plan.arrays.get(buffer, buffer.array)
+
+    def _name(self, buffer: Buffer) -> str:
+        """A buffer's name. One that has no memory of its own yet gets a line that allocates it."""
+        if (array := self._array(buffer)) is not None:
+            self.scope[buffer.name] = array
+        elif buffer not in self.local:
+            self.local.add(buffer)
+            order = sorted(range(len(buffer.shape)), key=lambda axis: -buffer.strides[axis])
+            shape = tuple(buffer.shape[axis] for axis in order)
+            made = f"xp.empty({shape}, {self._text(buffer.dtype)})"
+            if order != sorted(order):
+                made += f".transpose({tuple(map(order.index, range(len(order))))})"
+            self.lines.append(f"{buffer.name} = {made}")
+        return buffer.name
+
+    def _text(self, x: Any, none: str = "None") -> str:
+        if type(x) is Ref:
+            return x.text.format(self._name(x.buffer))
+        if type(x) is Number:
+            return x.name
+        if isinstance(x, tuple | list):
+            parts = ", ".join(self._text(part, none) for part in x)
+            return f"{'Rows' * (type(x) is Rows)}({parts}{',' * (len(x) == 1)})"
+        if x is None:
+            return none
+        if type(x) in (bool, int, float, str, slice, type(...)):
+            return repr(x)
+        if isinstance(x, np.dtype) or (isinstance(x, type) and issubclass(x, np.generic)):
+            return f"np.{np.dtype(x)}"
+        x = x.value if type(x) is Opaque else x
+        owner = type(x.__self__).__name__.lower() if hasattr(x, "__self__") else ""
+        return self._stored(x, f"{owner}_{getattr(x, '__name__', type(x).__name__).strip('_<>')}")
+
+    def _stored(self, x: Any, stem: str) -> str:
+        """A name for an object. Buffers' names never end in an underscore."""
+        stem = stem.strip("_") if stem.isidentifier() else "value"
+        names = (f"{stem}{n or ''}_" for n in itertools.count())
+        return next(name for name in names if self.scope.setdefault(name, x) is x)
+
+
+def build(plan: Plan) -> Callable[..., Any]:
+    source = Source(plan)
+    exec(compile(source.text, "<compiled step>", "exec"), source.scope)
+    return source.scope.pop("step")  # type: ignore[no-any-return]

@@ -1,0 +1,62 @@
+"""Names for a program's buffers and numbers, so that its source can be read."""
+
+from __future__ import annotations
+
+import collections
+import keyword
+import re
+
+from .._tensor import Tensor
+from ..nn import Module
+from ..optim import Optimizer
+from .program import Number, Program, leaves
+from .trace import Trace
+
+_PREFIX = {"forward": "h", "backward": "g", "update": "u"}
+
+
+def _tensor_names(trace: Trace) -> dict[Tensor, str]:
+    """A tensor is known by its place in a model if it has one, and otherwise by its path."""
+    reached = list(trace.guards.paths.values())
+    names: dict[Tensor, str] = {}
+    for x, path in reached:
+        if isinstance(x, Module):
+            for name, tensor in (*x.named_parameters(), *x.named_buffers()):
+                names.setdefault(tensor, f"{path}.{name}")
+    paths = {x: path for x, path in reached if isinstance(x, Tensor)}
+    for x, _ in reached:
+        for p, state in x.state.items() if isinstance(x, Optimizer) else ():
+            for name, tensor in state.items():
+                if isinstance(tensor, Tensor):
+                    names[tensor] = f"{names.get(p) or paths.get(p)}.{name}"
+    return paths | names
+
+
+def name_buffers(program: Program, trace: Trace, arguments: list[str], read: list[Tensor]) -> None:
+    """`read` holds the tensors whose old gradients follow the arguments in the program's inputs."""
+    uses = collections.Counter(["xp", "np", "step", "inf", "nan", "slice", *keyword.kwlist])
+
+    def unique(text: str, numbered: bool = False) -> str:
+        stem = re.sub(r"\W+", "_", text, flags=re.ASCII).strip("_")
+        stem = name = stem if stem[:1].isalpha() else f"x{stem}"
+        while numbered or name in uses:
+            uses[f"{stem}#"] += 1
+            name, numbered = f"{stem}{uses[f'{stem}#']}", False
+        uses[name] = 1
+        return name
+
+    names, xp = dict(zip(trace.arguments, arguments)) | _tensor_names(trace), trace.tracing()
+    for buffer, text in zip(program.inputs, arguments + [f"old_grad_{names[x]}" for x in read]):
+        buffer.name = unique(text)
+    for x, text in names.items():
+        grad = None if getattr(x._grad, "rows", None) else x._grad
+        for tensor, name in ((x, text), (grad, f"grad_{text}")):
+            if tensor is not None and (ref := xp.known(tensor._array)) and not ref.buffer.name:
+                ref.buffer.name = unique(name)
+    for buffer in xp.older:
+        buffer.name = buffer.name or unique("constant", True)
+    for step in program.steps:
+        for buffer in step.writes:
+            buffer.name = buffer.name or unique(_PREFIX[step.section], True)
+        for number in leaves(step.results, Number):
+            number.name = unique("n", True)

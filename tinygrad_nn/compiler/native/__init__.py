@@ -1,0 +1,11 @@
+"""Fusion on the CPU: steps become loops that Numba compiles, and that run on all cores.
+
+lowering.py chooses a kernel for each step. codegen.py writes those of fused loops. Matrix products
+(products.py) and row sums (rows.py) use the fixed kernels of kernels.py. All are written in the
+vector operations of lanes.py, compiled and stored by cache.py, and run by team.py.
+"""
+
+from .launch import bundle
+from .lowering import lower
+
+__all__ = ["bundle", "lower"]

@@ -1,0 +1,126 @@
+"""Launches: calls of a kernel, with their arguments laid out in tables ahead of time."""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...backend.namespace import Array
+from ..program import Buffer, Number, Step
+from .cache import address_of
+from .machine import THREADS
+from .team import callable_kernel, mailboxes, team
+
+WORTH_SHARING = 6000  # Cycles of work, under which handing a part to another core costs more.
+_DATA = object.__basicsize__  # Where an ndarray keeps the address of its data, in NumPy's C API.
+
+
+@dataclass(frozen=True)
+class Address:
+    """A word that is known once its buffer has a place."""
+
+    buffer: Buffer
+    offset: int = 0
+
+    def __add__(self, offset: int) -> Address:
+        return Address(self.buffer, self.offset + offset)
+
+
+def constant(values: Array) -> Address:
+    return Address(Buffer("", "state", values.shape, values.strides, values.dtype, values))
+
+
+def shares(count: int, cycles: float, unit: int = 1) -> list[range]:
+    """range(count) as a run for each thread, cut at multiples of `unit`, if that is worth it."""
+    units = -(-count // unit)
+    parts = min(THREADS, units, int(2 * cycles / WORTH_SHARING) or 1)
+    cuts = [min(-(-units * part // parts) * unit, count) for part in range(parts + 1)]
+    return [range(*span) for span in itertools.pairwise(cuts)]
+
+
+class Launch:
+    """A kernel's source, and a table of words for each thread that will run it."""
+
+    def __init__(self, source: str, tables: list[list[Any]]) -> None:
+        self.source, self.tables = source, tables
+        words = itertools.chain(*tables)
+        self.reads = self.writes = list({w.buffer: 0 for w in words if type(w) is Address})
+
+
+class Bundle:
+    """Launches in a row, which run in one call with no Python between them."""
+
+    def __init__(self, launches: list[Launch]) -> None:
+        self.launches = launches
+        self.reads = self.writes = list({b: 0 for launch in launches for b in launch.reads})
+        words = (word for launch in launches for word in launch.tables[0])
+        self.numbers = list({word: 0 for word in words if type(word) is Number})
+
+    def link(self, arrays: dict[Buffer, Any], varying: list[Buffer]) -> Callable[..., None]:
+        """Fill in the tables. The addresses of the `varying` buffers are patched on each call."""
+        numbers = np.zeros(len(self.numbers))
+        starts: dict[Any, int] = {b: a.ctypes.data for b, a in arrays.items() if a is not None}
+        starts |= {number: numbers.ctypes.data + 8 * i for i, number in enumerate(self.numbers)}
+        slots = {buffer: i for i, buffer in enumerate(varying)}
+        size = sum(len(table) + 1 for launch in self.launches for table in launch.tables)
+        tasks = np.zeros(size, np.int64)
+        first, patches = tasks.ctypes.data, []
+        words: list[int] = []
+        schedule = np.zeros((len(self.launches), THREADS + 1), np.int64)
+        for row, launch in zip(schedule, self.launches):
+            row[0] = len(launch.tables)
+            for part, table in enumerate(launch.tables, 1):
+                row[part] = first + 8 * len(words)
+                words.append(address_of(launch.source))
+                for word in table:
+                    if type(word) is Address:
+                        if word.buffer in slots:
+                            patches.append(
+                                (first + 8 * len(words), slots[word.buffer], word.offset)
+                            )
+                        word = starts.get(word.buffer, 0) + word.offset
+                    words.append(starts[word] if type(word) is Number else word)
+        tasks[:] = words
+        held = (arrays, tasks, schedule, np.array(patches, np.int64), mailboxes())
+        return Runner(numbers, len(varying), *held)
+
+
+class Runner:
+    def __init__(
+        self,
+        numbers: Array,
+        count: int,
+        arrays: Any,
+        tasks: Array,
+        schedule: Array,
+        patches: Array,
+        unserved: Array,
+    ) -> None:
+        self.held, self.numbers = (arrays, tasks, schedule, patches, unserved), numbers
+        self.shared, self.unserved = bool(schedule[:, 0].max() > 1), unserved.ctypes.data
+        head = (_DATA, len(patches), patches.ctypes.data, len(schedule), schedule.ctypes.data)
+        self.table = (ctypes.c_int64 * (7 + count))(*head, schedule.strides[0], self.unserved)
+        self.address, self.lead = ctypes.addressof(self.table), callable_kernel("lead")
+
+    def __call__(self, arrays: Sequence[Array], numbers: Sequence[float]) -> None:
+        self.table[7:] = list(map(id, arrays))
+        if numbers:
+            self.numbers[:] = numbers
+        if not self.shared or team.lock.locked():
+            self.table[6] = self.unserved
+            self.lead(self.address)
+            return
+        with team.lock:
+            team.wake()
+            self.table[6] = team.address
+            self.lead(self.address)
+
+
+def bundle(steps: list[Any]) -> list[Any]:
+    runs = itertools.groupby(steps, lambda step: type(step) is Step)
+    return [x for plain, run in runs for x in (run if plain else [Bundle(list(run))])]

@@ -1,0 +1,189 @@
+"""Matrix products of float32 views, convolutions among them, as launches of one kernel.
+
+BLAS would need each window copied out first, and a second pool of threads. Products that it does
+better, those with a vector or in float64, are left to it.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ...backend.dtypes import float32
+from ...backend.namespace import Array
+from ..loops import Walk, merged
+from ..program import Buffer, Ref, Step
+from .launch import Address, Launch, constant, shares
+from .machine import LANES, THREADS, TILE_ROWS
+from .team import fixed
+
+if TYPE_CHECKING:
+    from ..schedule import Schedule
+
+
+class Matrices(NamedTuple):
+    """A stack of matrices, with each of its three indices spread over any number of axes."""
+
+    start: Address
+    stack: Walk
+    rows: Walk
+    columns: Walk
+
+
+def _matrices(ref: Ref, stack: tuple[int, ...], rows: int, columns: int) -> Matrices:
+    axes = [(n, stride if n > 1 else 0) for n, stride in zip(ref.shape, ref.strides)]
+    own = [0] * len(stack) + [stride for _, stride in axes[: -rows - columns]]
+    walks = (
+        zip(stack, own[len(own) - len(stack) :]),
+        axes[-rows - columns : -columns],
+        axes[-columns:],
+    )
+    return Matrices(Address(ref.buffer, ref.offset), *map(merged, walks))
+
+
+def _count(walk: Walk) -> int:
+    return math.prod(size for size, _ in walk)
+
+
+def _offsets(walk: Walk) -> Array:
+    offsets = np.zeros(1, np.int64)
+    for size, stride in walk:
+        offsets = (offsets[:, None] + np.arange(size) * stride).ravel()
+    return offsets
+
+
+def _step(walk: Walk) -> int:
+    return walk[0][1] if walk else 4
+
+
+def _temporary(*shape: int) -> Buffer:
+    strides = tuple(4 * math.prod(shape[i + 1 :]) for i in range(len(shape)))
+    return Buffer("", "temporary", shape, strides, float32)
+
+
+class Products:
+    def __init__(self, schedule: Schedule) -> None:
+        self.schedule = schedule
+        self.packed: dict[
+            Any, tuple[Address, Array]
+        ] = {}  # A recurrent layer packs its weight once.
+        self.tables: dict[Any, Address] = {}
+
+    def add(self, step: Step) -> bool:
+        """Schedule a step, if it is a product that the kernel does well."""
+        if step.name not in ("matmul", "tensordot"):
+            return False
+        left, right, out = *step.args[:2], step.out or step.results
+        refs = (left, right, out)
+        if any(x.dtype != float32 or len(x.shape) < 2 or 0 in x.shape for x in refs):
+            return False
+        if step.name == "matmul":
+            a, b, c = (_matrices(x, out.shape[:-2], 1, 1) for x in refs)
+        elif len(step.args) == 3 and step.args[2] == len(right.shape) - 1 < len(left.shape):
+            inner, outer = step.args[2], len(out.shape) - 1
+            a, b = _matrices(left, (), outer, inner), _matrices(right, (), inner, 1)
+            c = _matrices(out, (), outer, 1)
+        else:
+            return False
+        m, k, n = _count(a.rows), _count(a.columns), _count(b.columns)
+        if len(c.rows) > 1 or _step(c.columns) != 4 or out.buffer in step.reads:
+            return False
+        if min(m, n) < 4 and m * k * n > 2**15 and step.name == "matmul":
+            return False
+        if not c.stack and k > 2 * (m + n) and m * k * n > 2**20 and THREADS > 1:
+            of_a, of_b = _cut(a.columns), _cut(b.rows)
+            if of_a and of_b:
+                self._add_by_terms(a, b, out, of_a, of_b, step.call)
+                return True
+        self._multiply(a, b, c)
+        return True
+
+    def _add_by_terms(
+        self, a: Matrices, b: Matrices, out: Ref, of_a: Any, of_b: Any, call: int
+    ) -> None:
+        """A long sum, as a weight's gradient is: each thread adds the terms that it computed."""
+        m, n = _count(a.rows), _count(b.columns)
+        parts = _temporary(THREADS, m, n)
+        self._multiply(
+            Matrices(a.start, of_a[0], a.rows, of_a[1]),
+            Matrices(b.start, of_b[0], of_b[1], b.columns),
+            _matrices(parts.whole(), (THREADS,), 1, 1),
+        )
+        strides = _temporary(*out.shape).strides
+        total, *others = (
+            Ref(parts, 4 * m * n * i, out.shape, strides, float32) for i in range(THREADS)
+        )
+        for other in others:
+            self.schedule.add(Step("add", (total, other), out=out, call=call))
+            total = out
+
+    def _table(self, walk: Walk) -> Address:
+        """Offsets, with the last repeated so that a tile at the edge reads real memory."""
+        if walk not in self.tables:
+            self.tables[walk] = constant(np.pad(_offsets(walk), (0, TILE_ROWS), "edge"))
+        return self.tables[walk]
+
+    def _multiply(self, a: Matrices, b: Matrices, c: Matrices) -> None:
+        m, k, n, batches = _count(a.rows), _count(a.columns), _count(b.columns), _count(c.stack)
+        vectors = 1 if n <= LANES or n == 3 * LANES else 2
+        width = vectors * LANES
+        regular = len(b.rows) <= 1 and _step(b.columns) == 4 and n % width == 0
+        if regular and (n == width or k * abs(_step(b.rows)) <= 2**15):
+            start, stack, b_step, b_panel = b.start, _offsets(b.stack), _step(b.rows), 4 * width
+        else:
+            (start, stack), b_step, b_panel = self._pack(b, width), 4 * width, 4 * width * k
+        starts = constant(np.stack([_offsets(a.stack), stack, _offsets(c.stack)], 1))
+        rows, columns, c_step = self._table(a.rows), self._table(a.columns), _step(c.rows)
+
+        cycles = batches * max(m, TILE_ROWS) * k * max(n, width) / (2 * LANES)
+        whole = [range(batches), range(m), range(n)]
+        by_batch = batches >= THREADS and len(a.stack) and all(stride for _, stride in a.stack)
+        axis = 0 if by_batch else 1 if m >= THREADS * TILE_ROWS else 2
+        tables = []
+        for span in shares(len(whole[axis]), cycles, (1, TILE_ROWS, width)[axis]):
+            some, down, across = (span if i == axis else whole[i] for i in range(3))
+            tables.append([
+                a.start,
+                start + across.start // width * b_panel,
+                c.start + (down.start * c_step + 4 * across.start),
+                starts + 24 * some.start, len(some),
+                rows + 8 * down.start, columns,
+                len(down), len(across), k, b_step, b_panel, c_step,
+            ])  # fmt: skip
+        launch = Launch(fixed(f"product({vectors})"), tables)
+        self.schedule.append(launch, [a.start.buffer, start.buffer], [c.start.buffer])
+
+    def _pack(self, b: Matrices, width: int) -> tuple[Address, Array]:
+        """Schedule a copy of b in panels. Returns its start, and each matrix's offset in it."""
+        key = b, width, self.schedule.version(b.start.buffer)
+        if key in self.packed:
+            return self.packed[key]
+        k, n = _count(b.rows), _count(b.columns)
+        sources, places = np.unique(_offsets(b.stack), return_inverse=True)
+        panels = _temporary(len(sources), -(-n // width), k, width)
+        starts = constant(np.stack([sources, np.arange(len(sources)) * panels.strides[0]], 1))
+        turned = b.rows[-1:] == ((k, 4),) and _step(b.columns) != 4
+        by_batch, tables = len(sources) >= THREADS, []
+        for span in shares(
+            len(sources) if by_batch else k, panels.nbytes / 8, 1 if by_batch else LANES
+        ):
+            some, down = (span, range(k)) if by_batch else (range(len(sources)), span)
+            tables.append([
+                b.start, Address(panels, 4 * width * down.start),
+                starts + 16 * some.start, len(some),
+                self._table(b.rows) + 8 * down.start, len(down),
+                n, _step(b.columns), width, panels.strides[1], turned,
+            ])  # fmt: skip
+        self.schedule.append(Launch(fixed("pack"), tables), [b.start.buffer], [panels])
+        self.packed[key] = Address(panels), places * panels.strides[0]
+        return self.packed[key]
+
+
+def _cut(walk: Walk) -> tuple[Walk, Walk] | None:
+    """A walk as one part for each thread, and the walk within a part."""
+    (size, stride), *rest = walk
+    if size % THREADS:
+        return None
+    return ((THREADS, size // THREADS * stride),), merged([(size // THREADS, stride), *rest])

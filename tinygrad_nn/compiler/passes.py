@@ -1,0 +1,142 @@
+"""From a trace to a program that is ready to emit: less work, and a place for every temporary."""
+
+from __future__ import annotations
+
+import bisect
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from ..backend.devices import CPU
+from ..backend.namespace import Array
+from ..errors import require
+from .program import Buffer, Number, Program, Ref, Step, leaves, mapped
+
+LARGEST_CONSTANT = 2**16  # In bytes. A larger array is cheaper to make again than to keep.
+
+
+@dataclasses.dataclass
+class Plan(Program):
+    """A program with its memory: the arrays of its state, its constants and its temporaries."""
+
+    arrays: dict[Buffer, Array] = dataclasses.field(default_factory=dict)
+
+
+def optimise(program: Program, fuse: bool = True) -> Plan:
+    plan = Plan(**vars(program))
+    plan.steps = drop_dead(plan.steps)
+    if plan.xp is CPU:
+        fold_constants(plan)
+        if fuse and plan.fuse:
+            require("llvmlite", "fast")
+            from . import native
+
+            plan.steps = native.lower(plan.steps)
+            place_temporaries(plan)
+            plan.steps = native.bundle(plan.steps)
+        else:
+            place_temporaries(plan)
+    elif fuse and plan.fuse:
+        from . import cuda
+
+        plan.steps = cuda.lower(plan.steps)
+    return plan
+
+
+def drop_dead(steps: list[Step]) -> list[Step]:
+    """Drop the steps whose results nothing uses."""
+    needed: set[Buffer] = set()
+    kept = []
+    for step in reversed(steps):
+        if step.acts or any(buffer.lasts or buffer in needed for buffer in step.writes):
+            needed.update(step.reads)
+            kept.append(step)
+    return kept[::-1]
+
+
+def fold_constants(plan: Plan) -> None:
+    """Do now, once, the small steps that depend on no input and no state."""
+    varying: set[Buffer] = set()
+
+    def varies(step: Step) -> bool:
+        if (
+            step.name == "host"
+            or type(step.results) in (tuple, list)
+            or any(leaves(step.args, Number))
+        ):
+            return True
+        touched = (*step.reads, *step.writes)
+        return any(b.lasts or b in varying or b.nbytes > LARGEST_CONSTANT for b in touched)
+
+    # A buffer that is written after a varying step has read it has two values: it varies too.
+    count = -1
+    while count != len(varying):
+        count = len(varying)
+        read: set[Buffer] = set()
+        for step in plan.steps:
+            if varies(step) or not read.isdisjoint(step.writes):
+                varying.update(step.writes)
+                read.update(step.reads)
+
+    def value(x: Any) -> Any:
+        if type(x) is not Ref:
+            return x
+        if x.buffer not in plan.arrays:
+            plan.arrays[x.buffer] = _view(np.empty(x.buffer.nbytes, np.uint8), 0, x.buffer)
+        return eval(x.text.format("x"), {"x": plan.arrays[x.buffer], "xp": CPU})
+
+    rest = []
+    for step in plan.steps:
+        if varies(step) or not step.writes:
+            rest.append(step)
+            continue
+        args = mapped(value, step.args)
+        with np.errstate(all="ignore"):
+            if step.name == "assign":
+                value(step.out)[...] = args[0]
+            elif step.out is not None:
+                getattr(CPU, step.name)(*args, **step.kwargs, out=value(step.out))
+            elif (
+                result := getattr(CPU, step.name)(*args, **step.kwargs)
+            ) is not None and step.results:
+                value(step.results)[...] = result
+    plan.steps = rest
+
+
+def place_temporaries(plan: Plan) -> None:
+    """Give each temporary a place in one arena. Those that are never alive together share it."""
+    made = {b for step in plan.steps if type(step) is Step and step.results for b in step.writes}
+    touched = [
+        [
+            b
+            for b in dict.fromkeys((*step.writes, *step.reads))
+            if not (b.lasts or b in made or b in plan.arrays or b.array is not None)
+        ]
+        for step in plan.steps
+    ]
+    last_use = {buffer: i for i, buffers in enumerate(touched) for buffer in buffers}
+    taken: list[tuple[int, int]] = []
+    spans: dict[Buffer, tuple[int, int]] = {}
+    for i, buffers in enumerate(touched):
+        for buffer in buffers:
+            if buffer not in spans:
+                # Whole cache lines, and one more so that large arrays start in different sets.
+                size, start = (buffer.nbytes + 63) // 64 * 64 + 64, 0
+                for low, high in taken:
+                    if low - start >= size:
+                        break
+                    start = high
+                spans[buffer] = start, start + size
+                bisect.insort(taken, spans[buffer])
+        for buffer in buffers:
+            if last_use[buffer] == i:
+                taken.remove(spans[buffer])
+    arena = np.empty(max((high for _, high in spans.values()), default=0) + 64, np.uint8)
+    aligned = -arena.ctypes.data % 64
+    for buffer, (start, _) in spans.items():
+        plan.arrays[buffer] = _view(arena, aligned + start, buffer)
+
+
+def _view(memory: Array, offset: int, buffer: Buffer) -> Array:
+    return np.ndarray(buffer.shape, buffer.dtype, memory, offset, buffer.strides)

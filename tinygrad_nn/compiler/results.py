@@ -1,0 +1,107 @@
+"""What a call leaves behind, its return value and its gradients, and making them anew on replay."""
+
+from __future__ import annotations
+
+import collections
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .._tensor import RowGradient, Size, Tensor
+from ..backend.namespace import XP, Rows
+from ..graph import Node, ancestors
+from ..variable import Storage, node_of, wrap
+from .guards import PLAIN
+from .program import Ref
+from .trace import Trace
+
+
+class Spent(Node):
+    """The history of a result whose backward pass has been run."""
+
+    name = "CompiledStep"
+
+    def __init__(self, xp: XP, shape: Any, dtype: Any) -> None:
+        super().__init__((None,), xp, shape, dtype)
+        self.saved = None
+
+
+class Results:
+    """New tensors are numbered after the call's own, and each has a function that makes it."""
+
+    def __init__(self, trace: Trace, tensors: list[Tensor], result: Any) -> None:
+        self.refs: list[Ref] = []  # The arrays that the program must return.
+        self.makers: list[Callable[[Sequence[Any]], Tensor]] = []
+        numbers = {x: i for i, x in reversed(list(enumerate(tensors)))}
+        by_buffer = collections.defaultdict(list)
+
+        def number(x: Tensor) -> int:
+            if x not in numbers:
+                numbers[x] = len(tensors) + len(self.makers)
+                self.makers.append(self._maker(trace, x))
+                by_buffer[self.refs[-1].buffer].append(numbers[x])
+            return numbers[x]
+
+        self.result = _builder(trace, result, number)
+        changed = [(i, x._grad) for i, x in enumerate(tensors) if x._grad is not trace.grads[x]]
+        self.grads = [(i, None if grad is None else number(grad)) for i, grad in changed]
+        self.siblings = [group for group in by_buffer.values() if len(group) > 1]
+
+    def _output(self, trace: Trace, array: Any) -> int:
+        ref = trace.tracing().lift(array).ref
+        if ref.buffer.kind in ("state", "input"):
+            trace.refuse("it returns a view of memory from before the call; return a clone()")
+        ref.buffer.escapes = True
+        self.refs.append(ref)
+        return len(self.refs) - 1
+
+    def _maker(self, trace: Trace, x: Tensor) -> Callable[[Sequence[Any]], Tensor]:
+        if rows := getattr(x, "rows", None):
+            shape, places = (
+                rows.shape,
+                [a if a is None else self._output(trace, a) for a in rows[1:]],
+            )
+            return lambda arrays: RowGradient(
+                Rows(shape, *[i if i is None else arrays[i] for i in places])
+            )
+        at, node = self._output(trace, x._array), node_of(x)
+        if x._grad is not None or vars(x):
+            trace.refuse("it returns a tensor that has a .grad or attributes of its own")
+        if node is None:
+            return lambda arrays: wrap(arrays[at])
+        if all(other.saved is not None for other in ancestors([node])):
+            trace.refuse(
+                "its result needs a backward pass that comes after the call; compile the whole "
+                "training step, or call it under no_grad"
+            )
+        layout = node.xp, node.shape, node.dtype
+        return lambda arrays: wrap(arrays[at], Spent(*layout))
+
+    def rebuild(self, tensors: list[Any], arrays: Sequence[Any]) -> Any:
+        tensors += [make(arrays) for make in self.makers]
+        for i, grad in self.grads:
+            tensors[i]._grad = None if grad is None else tensors[grad]
+        for group in self.siblings:
+            storage = Storage()
+            storage.aliased = True
+            for i in group:
+                tensors[i]._storage = storage
+        return self.result(tensors)
+
+
+def _builder(trace: Trace, x: Any, number: Callable[[Tensor], int]) -> Callable[[list[Any]], Any]:
+    """A function that builds a value like x from a list of tensors."""
+    if isinstance(x, Tensor):
+        return operator.itemgetter(number(x))
+    if isinstance(x, PLAIN) or type(x) is Size or id(x) in trace.guards.paths:
+        return lambda tensors: x
+    if type(x) in (tuple, list) or hasattr(x, "_make"):
+        make, parts = getattr(x, "_make", type(x)), [_builder(trace, part, number) for part in x]
+        return lambda tensors: make([part(tensors) for part in parts])
+    if type(x) is dict:
+        pairs = _builder(trace, list(x.items()), number)
+        return lambda tensors: dict(pairs(tensors))
+    trace.refuse(
+        f"it returns a {type(x).__name__}; return tensors, or tuples, lists or dicts of them"
+    )
+    return list
