@@ -131,6 +131,7 @@ class ndarray:
     nbytes = property(lambda self: self._values.nbytes)
     flags = property(lambda self: Flags(self._values.flags))
     T = property(lambda self: self.transpose())
+    data = property(lambda self: types.SimpleNamespace(ptr=self._values.ctypes.data))
 
     @property
     def base(self):
