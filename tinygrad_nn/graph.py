@@ -26,17 +26,8 @@ class Node:
     """One step of a computation. With no parents, it is a leaf: a parameter or an input."""
 
     __slots__ = (
-        "parents",
-        "xp",
-        "shape",
-        "dtype",
-        "time",
-        "saved",
-        "stamps",
-        "owner",
-        "hooks",
-        "note",
-    )
+        "parents", "xp", "shape", "dtype", "time", "saved", "stamps", "owner", "hooks", "note"
+    )  # fmt: skip
     name = "Leaf"
     note: Any  # Unset, unless a tool that was watching had something to say about this node.
 
@@ -45,7 +36,7 @@ class Node:
         self.xp, self.shape, self.dtype = xp, shape, dtype  # Of the output, so of its gradient.
         self.time = now()
         self.saved: Any = ()  # What `backward` needs from the forward pass. None once freed.
-        self.stamps: Sequence[list[int]] = ()  # When each saved array was last written to.
+        self.stamps: Any = []  # When each saved array was last written to.
         self.owner: Any = None  # A weak reference to the tensor that wants this gradient.
         self.hooks: Any = None  # Users' functions that see, and may replace, this gradient.
 
@@ -119,18 +110,19 @@ def backpropagate(
         if not node.parents or (useful is not None and useful.isdisjoint(node.parents)):
             continue
 
-        node.check()
+        if node.stamps or node.saved is None:
+            node.check()
         parts = node.backward(xp, grad)
-        for observer in observers:
-            observer.backward(node, grad, parts)
+        if observers:
+            for observer in observers:
+                observer.backward(node, grad, parts)
         if node.saved and not retain_graph:
-            node.saved, node.stamps = None, ()
+            node.saved = node.stamps = None
 
         for parent, part in zip(node.parents, parts):
             if parent is None or part is None or (useful is not None and parent not in useful):
                 continue
-            total = pending.get(parent)
-            if total is None:
+            if parent not in pending:
                 heappush(queue, (-parent.time, parent))
                 plain = type(part) is xp.array_type
                 if plain and part.shape == parent.shape and part.dtype is parent.dtype:
@@ -138,9 +130,8 @@ def backpropagate(
                     if part is not grad and part.base is None:
                         private.add(parent)
                     continue
-            pending[parent] = run(
-                accumulate, recorder or parent.xp, parent, total, part, parent in private
-            )
+            total, own = pending.get(parent), parent in private
+            pending[parent] = run(accumulate, recorder or parent.xp, parent, total, part, own)
             private.add(parent)
     return found
 

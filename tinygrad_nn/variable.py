@@ -74,10 +74,15 @@ class Variable:
         return NAMESPACES[type(self._array)]
 
 
+_allocate = object.__new__
+
+
 def wrap(array: Array, node: Node | None = None, storage: Storage | None = None) -> Tensor:
     """A Tensor on this array."""
-    x = object.__new__(Variable.tensor_type)
-    x._array, x._node, x._storage = array, node, storage
+    x = _allocate(Variable.tensor_type)
+    x._array = array
+    x._node = node
+    x._storage = storage
     x._view = x._grad = None
     return x
 

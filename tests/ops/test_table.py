@@ -121,4 +121,4 @@ def test_every_op_with_a_rule_is_reached_by_a_row(cuda):
             device = cuda if row.op == "Tensor.cpu" else "cpu"
             outputs_and_gradients(tn, case, [to_tensor(a, tn.float32, device) for a in case.arrays])
     ops = [op for op in Op.__subclasses__() if op.__module__.startswith("tinygrad_nn.")]
-    assert {op.__name__ for op in ops if op.differentiable} - reached == set()
+    assert {op.__name__ for op in ops if op.rules} - reached == set()

@@ -12,8 +12,9 @@ from ..backend.namespace import XP
 from ..errors import ShapeError
 from ..graph import Node
 from ..mode import Hook, mode, no_grad, watching
-from ..ops.apply import constant, save
+from ..ops.apply import constant
 from ..ops.nodes import Output, view_of
+from ..ops.plan import save
 from ..ops.views import broadcasts_to
 from ..variable import exposed, node_of, storage_of, wrap
 
@@ -101,7 +102,7 @@ class FunctionNode(Node):
                 source = node_of(x)
             elif source is None and x.is_floating_point():
                 self.opaque = True
-            return _Kept(save(self, x), source)
+            return _Kept(save(self.stamps, x, x._array), source)
 
         del ctx.constants
         attributes = {

@@ -2,108 +2,90 @@
 
 from __future__ import annotations
 
-from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from ..backend import dtypes
 from ..backend.devices import CPU, NAMESPACES
+from ..backend.dtypes import float32
 from ..backend.namespace import XP, Array, Shape
 from ..errors import ShapeError
-from ..graph import Node
 from ..mode import mode
-from ..variable import Storage, Variable, exposed, node_of, wrap
+from ..variable import Variable, exposed, node_of, wrap
 from .nodes import OpNode, Output
 from .op import Op
+from .plan import plan_for
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
-_PLAIN = frozenset((float, int, bool, tuple, str, type(None), *map(type, dtypes.SUPPORTED)))
+_PLAIN = frozenset((float, int, bool, tuple, slice, str, type(None), *map(type, dtypes.SUPPORTED)))
 
 
 def apply(op: type[Op], *inputs: Any) -> Tensor:
     """op.forward on Tensors. An op with several outputs gives a tuple; see `apply_many`."""
-    arrays, parents = [], []
-    like: Any = None
-    alike, needs = True, 0  # `needs` has a bit for each input that needs a gradient.
+    arrays: list[Any] = []
+    parents = []
+    like: Any = None  # The first array. If the others match it, there is nothing to promote.
+    alike, needed, key = True, False, 1  # `key` has a bit for each input that needs a gradient.
     for x in inputs:
-        needs += needs
+        key += key
         if isinstance(x, Variable):
-            array = x._array
             parent = x._node if x._view is None else node_of(x)
+            x = x._array
             if parent is not None:
-                needs += 1
+                needed, key = True, key + 1
             if like is None:
-                like = array
-            elif array.dtype is not like.dtype or type(array) is not type(like):
+                like, dtype = x, x.dtype
+            elif type(x) is not type(like) or (x.dtype is not dtype and op.is_operand(len(arrays))):
                 alike = False
-            arrays.append(array)
-            parents.append(parent)
         else:
+            parent = None
             if type(x) not in _PLAIN:
                 alike = False
-            arrays.append(x)
-            parents.append(None)
-    if (not alike or like is None or like.dtype.kind != "f") and (ready := _promote(op, inputs)):
+        arrays.append(x)
+        parents.append(parent)
+    if (like is None or not alike or (dtype is not float32 and dtype.kind != "f")) and (
+        ready := _promote(op, inputs)
+    ):
         return apply(op, *ready)
 
     xp = NAMESPACES[type(like)]
     try:
-        y = mode.run(op.forward, xp, *arrays)
+        y = kept = mode.run(op.forward, xp, *arrays)
     except ValueError as error:
         _explain(op, arrays, error)
-    values = list(y) if type(y) is tuple else [y]
-    y = values[0]
-    if type(y) is not type(like):  # NumPy turns a 0-d result into a scalar.
-        y = values[0] = np.asarray(y) if isinstance(y, np.generic) else y
-    result: Any = wrap(y)
-    results = [result] if op.outputs == 1 else [result, *map(wrap, values[1 : op.outputs])]
+    if type(y) is xp.array_type:
+        result = wrap(y)
+        results: tuple[Tensor, ...] = (result,)
+    else:
+        results = _results(op, y)
+        result, y = results[0], results[0]._array
 
-    if needs and mode.grad_enabled and op.differentiable:
-        if op.variadic:
-            needs += 1 << len(inputs)
-        plan = op.plans.get(needs) or op.plan(needs, tuple(p is not None for p in parents))
-        if op.outputs == 1:
-            node = result._node = OpNode(parents, xp, y.shape, y.dtype)
-        else:
-            node = OpNode(parents, xp, None, None)
+    if needed and mode.grad_enabled and op.rules:
+        node = result._node = OpNode(parents, xp, y.shape, y.dtype)
+        node.plan = plan = op.plans.get(key) or plan_for(op, key, parents)
+        node.saved = plan.keep(node.stamps, results, kept, inputs, arrays)
+        if results[-1] is not result:
+            node.shape = node.dtype = None
             for i, output in enumerate(results):
                 output._node = Output(node, i, output._array)
-        node.op, node.plan = op, plan
 
-        values.append(plan.needs)
-        for i in op.shaped:
-            values.append(getattr(arrays[i], "shape", ()))
-        first = len(values)
-        values += arrays
-        for i in plan.saved:
-            x = results[i] if i < first else inputs[i - first]
-            if isinstance(x, Variable):
-                values[i] = save(node, x)
-        for i in plan.dropped:
-            values[i] = None
-        node.saved = values
+    if mode.hooks:
+        for hook in mode.hooks:
+            hook.forward(op.__name__, inputs, results)
+    return result if results[-1] is result else results  # type: ignore[return-value]
 
-    for hook in mode.hooks:
-        hook.forward(op.__name__, inputs, results)
-    return result if op.outputs == 1 else tuple(results)  # type: ignore[return-value]
+
+def _results(op: type[Op], y: Any) -> tuple[Tensor, ...]:
+    """The outputs among what `forward` returned. NumPy gives a scalar for a 0-d result."""
+    outputs = y[: op.outputs] if type(y) is tuple else (y,)
+    return tuple([wrap(np.asarray(y) if isinstance(y, np.generic) else y) for y in outputs])
 
 
 def apply_many(op: type[Op], *inputs: Any) -> tuple[Tensor, ...]:
     return tuple(apply(op, *inputs))
-
-
-def save(node: Node, x: Variable) -> Array:
-    """x's values for `node` to keep: watched for writes, or copied if writes cannot be seen."""
-    storage = x._storage
-    if storage is None:
-        storage = x._storage = Storage()
-    elif storage.exposed:
-        return mode.run(Clone.forward, x._xp, x._array, "K")
-    node.stamps = (*node.stamps, storage.stamp)
-    return x._array
 
 
 class Clone(Op):
@@ -140,7 +122,8 @@ def constant(value: Any, dtype: dtypes.DType, xp: XP, shape: Shape = ()) -> Tens
 def _promote(op: type[Op], inputs: tuple[Any, ...]) -> list[Any] | None:
     """The inputs with the operands in one dtype, or None if they are so already."""
     ready, operands, devices = list(inputs), {}, set()
-    for i, (x, is_operand) in enumerate(zip(inputs, chain(op.operands, repeat(op.operands[-1])))):
+    for i, x in enumerate(inputs):
+        is_operand = op.is_operand(i)
         if isinstance(x, Variable):
             devices.add(x._xp)
             if is_operand:
@@ -157,9 +140,9 @@ def _promote(op: type[Op], inputs: tuple[Any, ...]) -> list[Any] | None:
     arrays = [x for x in operands.values() if type(x) not in dtypes.DEFAULTS]
     if len(operands) == len(arrays) == 1 and not op.floating:
         return None
-    dtype = dtypes.result_type(operands.values()) if operands else dtypes.float32
+    dtype = dtypes.result_type(operands.values()) if operands else float32
     if op.floating and dtype.kind != "f":
-        dtype = dtypes.float32
+        dtype = float32
     for i, x in operands.items():
         if type(x) not in dtypes.DEFAULTS:
             ready[i] = cast(ready[i], dtype)
@@ -170,9 +153,7 @@ def _promote(op: type[Op], inputs: tuple[Any, ...]) -> list[Any] | None:
 
 def _operand(op: type[Op], x: Any) -> Any:
     if isinstance(x, np.ndarray):
-        return wrap(
-            np.array(x, dtypes.float32 if x.dtype == dtypes.float64 else None), None, exposed()
-        )
+        return wrap(np.array(x, float32 if x.dtype == dtypes.float64 else None), None, exposed())
     if isinstance(x, np.generic) and x.dtype.kind in "biuf":
         return x.item()
     raise TypeError(

@@ -68,7 +68,7 @@ def spread(
             out = part
         else:
             out[:, *pixels] = part
-        if x is not None:
+        if dweight is not None:
             dweight[:, :, *taps] = xp.transpose(dkernel, (2, 3, 0, 1))
     return out, dweight
 

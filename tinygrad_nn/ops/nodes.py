@@ -10,54 +10,44 @@ from ..backend.namespace import XP, Array
 from ..graph import Node, backpropagate
 from ..mode import mode
 from ..variable import exposed, wrap
-from .op import Op, Plan
+from .plan import Plan
 
 
 class OpNode(Node):
-    """One use of an op. `saved` is a list of values, in the order of `op.names`."""
+    """One use of an op. `saved` holds the values that `plan.names` names."""
 
-    __slots__ = ("op", "plan")
-    op: type[Op]
+    __slots__ = ("plan",)
     plan: Plan
 
     @property
     def name(self) -> str:  # type: ignore[override]
-        return self.op.__name__
+        return self.plan.op.__name__
 
-    def backward(self, xp: XP, grad: Any) -> Sequence[Any]:
+    def backward(self, xp: XP, grad: Any) -> Any:
         if self.shape is None:
-            grad = tuple(map(grad.get, range(self.op.outputs)))
+            grad = tuple(map(grad.get, range(self.plan.op.outputs)))
         if xp is self.xp:
-            saved, run = self.saved, mode.run
-        elif self.op.definition:
+            return mode.run(self.plan.backward, xp, grad, *self.saved)
+        if self.plan.op.definition:
             return self._differentiate_definition(xp, grad)
-        else:
-            saved, run = self._saved_tensors(), xp.run
-        parts: list[Any] = [None] * len(self.parents)
-        for function, arguments, serves in self.plan.rules:
-            part = run(function, xp, grad, *arguments(saved))
-            if serves is None:
-                return part  # type: ignore[no-any-return]
-            parts[serves] = part
-        return parts
+        return self.plan.backward(xp, grad, *self._saved_tensors().values())
 
-    def _saved_tensors(self) -> list[Any]:
+    def _saved_tensors(self) -> dict[str, Any]:
         """The saved arrays as Tensors again, each in its old place in the graph."""
-        values = list(self.saved)
-        first = len(values) - len(self.parents)
-        for i in self.plan.saved:
-            if type(values[i]) in NAMESPACES:
-                node = self.parents[i - first] if i >= first else self
-                values[i] = wrap(values[i], node, exposed())
-        return values
+        nodes = {self.plan.op.returns[0]: self, **dict(zip(self.plan.inputs, self.parents))}
+        return {
+            name: wrap(x, nodes.get(name), exposed()) if type(x) in NAMESPACES else x
+            for name, x in zip(self.plan.names, self.saved)
+        }
 
     def _differentiate_definition(self, xp: XP, grad: Any) -> Sequence[Any]:
-        assert self.op.definition
-        inputs = self._saved_tensors()[-len(self.parents) :]
+        assert self.plan.op.definition
+        saved = self._saved_tensors()
+        inputs = [saved[name] for name in self.plan.inputs]
         # One tensor may be two of the inputs, or come from another: give each a node of its own.
         inputs = [x.clone() if need else x for x, need in zip(inputs, self.plan.needs)]
         nodes = [x._node if need else None for x, need in zip(inputs, self.plan.needs)]
-        outputs = self.op.definition(*inputs)
+        outputs = self.plan.op.definition(*inputs)
         pairs = zip(outputs, grad) if self.shape is None else [(outputs, grad)]
         seeds = [(y._node, g) for y, g in pairs if g is not None and y.requires_grad]
         found = backpropagate(seeds, {node for node in nodes if node}, True, xp)

@@ -42,16 +42,16 @@ class BatchNorm(Op):
     def forward(
         xp: XP, x: Array, weight: Array | None, bias: Array | None, eps: float
     ) -> tuple[Array, ...]:
-        mean = xp.sum(x, (0,)) / len(x)
+        mean = xp.sum(x, (0,)) / max(len(x), 1)
         centred = xp.scale_and_shift(x, None, -mean)
-        variance = xp.sum_of_products(centred, centred, (0,))[0] / len(x)
+        variance = xp.sum_of_products(centred, centred, (0,))[0] / max(len(x), 1)
         scale = (1 if weight is None else weight) / xp.sqrt(variance + eps)
         return xp.scale_and_shift(centred, scale, bias), mean, variance
 
     def backward(
         xp: XP, grads: Any, x: Array, weight: Array, mean: Array, variance: Array, eps: float
     ) -> tuple[Array, ...]:
-        grad, n = grads[0], len(x)  # The statistics only feed running averages.
+        grad, n = grads[0], max(len(x), 1)  # The statistics only feed running averages.
         centred, precision = xp.scale_and_shift(x, None, -mean), 1 / xp.sqrt(variance + eps)
         dbias, dweight = xp.sum(grad, (0,)), xp.sum_of_products(grad, centred, (0,))[0] * precision
         dx = xp.scale_and_shift(centred, dweight * precision / -n, dbias / -n)

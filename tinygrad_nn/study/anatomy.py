@@ -26,20 +26,19 @@ class Anatomy(NamedTuple):
 def dissect(node: Node) -> Anatomy:
     count = len(node.parents)
     if isinstance(node, OpNode):
-        op, first = node.op, len(node.saved) - count
-        parameters = op.parameters[:count]
-        if op.variadic:
-            fixed = op.parameters[:-1]
-            parameters = [*fixed, *(f"{op.parameters[-1]}[{i}]" for i in range(count - len(fixed)))]
-        pairs = zip([*op.names[:first], *parameters], node.saved)
+        plan, op = node.plan, node.plan.op
+        values = dict(zip(plan.names, node.saved))
+        labels = {name: name for name in (*plan.inputs, *plan.names)}
+        for i, name in enumerate(plan.inputs[len(op.parameters) - 1 :] if op.variadic else ()):
+            labels[name] = f"{op.parameters[-1]}[{i}]"
         return Anatomy(
-            parameters,
-            [op.operands[min(i, len(op.operands) - 1)] for i in range(count)],
+            [labels[name] for name in plan.inputs],
+            list(map(op.is_operand, range(count))),
             _formula(op),
-            "\n".join(_source(rule.function) for rule in node.plan.rules),
-            [(name, x) for name, x in pairs if x is not None and name != "needs"],
-            {i: x for i, x in enumerate(node.saved[first:]) if x is not None},
-            node.saved[0] if op.outputs == 1 else None,
+            "\n".join(map(_source, plan.rules)),
+            [(labels[name], x) for name, x in values.items() if x is not None],
+            {i: x for i, name in enumerate(plan.inputs) if (x := values.get(name)) is not None},
+            values.get(op.returns[0]) if op.outputs == 1 else None,
         )
     formula, rules, saved = "", "", []
     if isinstance(node, FunctionNode):

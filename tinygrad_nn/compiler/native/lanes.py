@@ -32,7 +32,7 @@ _ELEMENTS = {bool_: I1, uint8: I8, uint32: I32, int32: I32, int64: I64, float32:
 class Lanes(types.Type):
     def __init__(self, element: Any) -> None:
         self.element, self.ir = element, vector_of(_ELEMENTS[element])
-        super().__init__(f"lanes({element})")
+        super().__init__(f"lanes({element})")  # type: ignore[no-untyped-call]
 
 
 @register_model(Lanes)
