@@ -569,6 +569,7 @@ class RowGradient(Tensor):
     Any other use writes the zeros out, and from then on it is an ordinary Tensor.
     """
 
+    __slots__ = ("rows",)
     rows: Rows | None
 
     def __init__(self, rows: Rows) -> None:

@@ -24,4 +24,4 @@ def device_count() -> int:
 
 def synchronize(device: object = None) -> None:
     """Wait until the GPU has finished all the work that it was given."""
-    namespace("cuda").library.cuda.Device().synchronize()
+    namespace("cuda").synchronize()

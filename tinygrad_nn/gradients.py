@@ -31,8 +31,6 @@ def accumulate(xp: XP, node: Node, total: Any, part: Any, private: bool) -> Any:
     `total` is None for the first part. If it is `private`, it is added into, which keeps a loop
     over the slices of one tensor linear in time.
     """
-    if private and type(part) is type(total) is xp.array_type and part.shape == node.shape:
-        return xp.add_into(total, part)
     if type(part) is dict:
         if total is None:
             return part

@@ -149,13 +149,10 @@ def multinomial(
 
 def _require(condition: Any, message: str) -> None:
     """Raise unless a condition holds everywhere. A compiled step makes the same check."""
-    try:
-        if isinstance(condition, Variable):
-            check_range(condition, 1, 2, message)  # type: ignore[arg-type]
-        elif not condition:
-            raise ValueError(message)
-    except IndexError:
-        raise ValueError(message) from None
+    if isinstance(condition, Variable):
+        check_range(condition, 1, 2, message, ValueError)  # type: ignore[arg-type]
+    elif not condition:
+        raise ValueError(message)
 
 
 def normal_(

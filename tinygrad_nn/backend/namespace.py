@@ -76,6 +76,9 @@ class Namespace:
         """An array's values in NumPy. On a GPU this waits for the device."""
         return array
 
+    def address(xp: XP, x: Array) -> int:
+        return x.__array_interface__["data"][0]  # type: ignore[no-any-return]
+
     def transfer(xp: XP, x: Array, target: XP) -> Array:
         return target.from_host(xp.to_host(x))
 
@@ -127,22 +130,33 @@ class Namespace:
 
     # Indexing by arrays.
 
-    def check_range(xp: XP, index: Index, low: int, high: int, message: str) -> None:
-        """Raise unless low <= index < high. `{}` in the message stands for the offender."""
-        if index.size:
-            flat = index.reshape(-1)
-            for value in (flat[flat.argmin()], flat[flat.argmax()]):
-                if not low <= value < high:
-                    raise IndexError(message.format(int(value)))
+    def check_range(
+        xp: XP,
+        index: Index,
+        low: int,
+        high: int,
+        message: str,
+        ignore: int | None = None,
+        error: type[Exception] = IndexError,
+    ) -> None:
+        """Raise unless low <= index < high, or it is `ignore`. `{}` in the message is the offender."""
+        flat = index.reshape(-1)
+        if flat.size and not (low <= flat[flat.argmin()] and flat[flat.argmax()] < high):
+            for value in xp.to_host(flat[(flat < low) | (flat >= high)]).tolist():
+                if value != ignore:
+                    raise error(message.format(int(value)))
+
+    def if_checks_pass(xp: XP, new: Array, old: Array) -> Array:
+        """`new`, or on a device whose checks raise later, `old` if one of them has failed."""
+        return new
 
     def check_labels(xp: XP, labels: Index, classes: int, ignore: int, message: str) -> Index:
         """Check that each label is a class or `ignore`, and return the mask of those that count.
 
         A device that can tell for free that they all count may return None.
         """
-        counted = labels != ignore
-        xp.check_range(labels * counted, 0, classes, message)
-        return counted
+        xp.check_range(labels, 0, classes, message, ignore)
+        return labels != ignore
 
     def pick(xp: XP, x: Array, labels: Index) -> Array:
         """x[i, labels[i]] for each row i."""
@@ -181,6 +195,12 @@ class Namespace:
         found, places = xp.unique(ids, return_inverse=True)
         return found, places
 
+    def update(
+        xp: XP, rule: Callable[..., None], grad: Array, arrays: Sequence[Array], numbers: Any
+    ) -> None:
+        """Run an optimizer's rule, which changes `arrays` in place, element by element."""
+        rule(xp, grad, *arrays, *numbers)
+
     def update_rows(
         xp: XP, rule: Callable[..., None], grad: Rows, arrays: Sequence[Array], numbers: Any
     ) -> None:
@@ -189,7 +209,7 @@ class Namespace:
         total = xp.zeros((len(ids), grad.shape[1]), grad.source.dtype)
         xp.add_rows(total, places, grad.source, grad.picks, grad.weights)
         rows = [xp.take(array, (ids,)) for array in arrays]
-        rule(xp, total, *rows, *numbers)
+        xp.update(rule, total, rows, numbers)
         for array, changed in zip(arrays, rows):
             xp.put(array, (ids,), changed)
 

@@ -27,7 +27,7 @@ class Schedule:
         self.last_in_python = -1
 
     def add(self, step: Step) -> None:
-        """Put a step in a loop, or else leave it to `xp`. A device adds its own kernels."""
+        """Put a step in a loop, or else leave it to `xp`. A device may add kernels here."""
         if member := member_of(step):
             self.join(member, step)
         else:

@@ -63,8 +63,12 @@ class Nonzero(Op):
         return xp.concatenate([xp.astype(i, int64)[:, None] for i in xp.nonzero(x)], 1)
 
 
-def check_range(index: Tensor, low: int, high: int, message: str) -> None:
-    mode.run(lambda xp, i: xp.check_range(i, low, high, message), index._xp, index._array)
+def check_range(
+    index: Tensor, low: int, high: int, message: str, error: type[Exception] = IndexError
+) -> None:
+    mode.run(
+        lambda xp, i: xp.check_range(i, low, high, message, None, error), index._xp, index._array
+    )
 
 
 def _part(x: Tensor, part: Any) -> Any:

@@ -116,7 +116,7 @@ def _check_shapes(op: str, x: Tensor, shape: Shape, **tensors: Tensor | None) ->
 
 
 def _blend(xp: XP, old: Array, new: Array, momentum: Any, factor: float) -> Array:
-    return old * (1 - momentum) + new * (momentum * factor)
+    return xp.if_checks_pass(old * (1 - momentum) + new * (momentum * factor), old)
 
 
 def batch_norm(

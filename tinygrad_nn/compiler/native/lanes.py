@@ -32,13 +32,13 @@ _ELEMENTS = {bool_: I1, uint8: I8, uint32: I32, int32: I32, int64: I64, float32:
 class Lanes(types.Type):
     def __init__(self, element: Any) -> None:
         self.element, self.ir = element, vector_of(_ELEMENTS[element])
-        super().__init__(f"lanes({element})")  # type: ignore[no-untyped-call]
+        super().__init__(f"lanes({element})")
 
 
 @register_model(Lanes)
 class Model(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, kind.ir)
+        super().__init__(manager, kind, kind.ir)  # type: ignore[no-untyped-call]
 
 
 def vector_of(element: Any) -> Any:

@@ -1,0 +1,42 @@
+"""What the engine itself costs: chains of 1,000 small ops beside PyTorch, and the import."""
+
+import statistics
+import subprocess
+import sys
+import time
+
+import torch
+
+import tinygrad_nn
+
+# Each link is so many ops on 8 values. `w` is a constant and `x` needs a gradient.
+CHAINS = {
+    "h * 1.0001 + 0.001": (2, lambda h, w, x: h * 1.0001 + 0.001),
+    "((h * 1.01 + w) * w).tanh()": (4, lambda h, w, x: ((h * 1.01 + w) * w).tanh()),
+    "(h * x + x).tanh()": (3, lambda h, w, x: (h * x + x).tanh()),
+}
+
+
+def chain(fw, ops, link):
+    w, x = fw.full((8,), 0.5), fw.ones(8, requires_grad=True)
+    start, h = time.perf_counter(), x
+    for _ in range(1000 // ops):
+        h = link(h, w, x)
+    h.sum().backward()
+    del h
+    return time.perf_counter() - start
+
+
+def import_time():
+    code = "import numpy, time; t = time.perf_counter(); import tinygrad_nn; print(time.perf_counter() - t)"  # noqa: E501
+    return float(subprocess.check_output([sys.executable, "-c", code]))
+
+
+if __name__ == "__main__":
+    for name, link in CHAINS.items():
+        runs = [[chain(fw, *link) for fw in (torch, tinygrad_nn)] for _ in range(200)]
+        theirs, ours = (statistics.median(times) * 1e3 for times in zip(*runs))
+        print(f"{name:30} PyTorch {theirs:.2f} ms  ours {ours:.2f} ms  {theirs / ours:.2f}x")
+    print(
+        f"import, after NumPy's: {statistics.median(import_time() for _ in range(9)) * 1e3:.0f} ms"
+    )
