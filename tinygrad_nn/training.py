@@ -10,6 +10,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 
@@ -32,7 +33,7 @@ from .utils.data import Dataset, IterableDataset
 Score = Callable[[Any, Any], Any]  # (output, target) -> a mean over the batch.
 Step = Callable[..., list[Any]]  # (*inputs, target) -> each score.
 READ_EVERY = 16  # Steps between two looks at the loss.
-COMPILE_ABOVE = 5e8  # See `_gains`.
+COMPILE_ABOVE = 7.5e7  # See `_gains`.
 
 
 class History(dict[str, list[float]]):
@@ -209,7 +210,7 @@ def fit(
                 history.stopped = "early"
                 break
             bar.set_description(f"epoch {epoch}/{epochs}", refresh=False)
-            start, lr = copy.deepcopy(run.state()), float(optimizer.param_groups[0]["lr"])
+            start, lr = _snapshot(run.state()), float(optimizer.param_groups[0]["lr"])
             found = train_epoch()
             # Weights are known to be sound only once a good epoch has begun from them.
             if found["loss"] <= lowest or epoch == done + 1:
@@ -235,7 +236,7 @@ def fit(
             )
             if sign * found[monitor] < best - min_delta:
                 history.best_epoch = epoch
-                run.best = None if patience is None else copy.deepcopy(model.state_dict())
+                run.best = None if patience is None else _snapshot(model.state_dict())
             if isinstance(scheduler, ReduceLROnPlateau):
                 scheduler.step(found[monitor])
             elif scheduler and not each_step:
@@ -278,8 +279,9 @@ def _step(
 
 
 def _gains(steps: int, parameters: list[Tensor]) -> bool:
-    """Whether compiling should repay its cost. It saves some time a step, and some a weight."""
-    return steps * (50_000 + sum(p.numel() for p in parameters)) > COMPILE_ABOVE
+    """Whether compiling should repay its cost. Fusing saves some time a step, and some a weight."""
+    work = steps * (50_000 + sum(p.numel() for p in parameters))
+    return work > COMPILE_ABOVE and find_spec("numba") is not None
 
 
 def _compiled(step: Step, asked: bool) -> Step:
@@ -297,6 +299,13 @@ def _compiled(step: Step, asked: bool) -> Step:
         return (fast if streak == 3 and shapes == usual and None not in shapes else step)(*batch)
 
     return fast if asked else choose
+
+
+def _snapshot(state: Any) -> Any:
+    """A copy of a state_dict. One is made in every epoch, and deepcopy is slow on tensors."""
+    if isinstance(state, dict):
+        return {key: _snapshot(value) for key, value in state.items()}
+    return state.clone() if isinstance(state, Tensor) else copy.deepcopy(state)
 
 
 def _length(data: Any) -> int:

@@ -84,9 +84,10 @@ def test_sparse_input_gives_the_model_that_dense_input_gives(device, optimizer, 
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_compiled_training_gives_the_same_model(form):
+@pytest.mark.parametrize("setting", [{}, {"optimizer": "adagrad"}, {"l1": 1e-3, "dropout": 0.1}])
+def test_compiled_training_gives_the_same_model(form, setting):
     X, y = np.maximum(BLOBS[0], 0), BLOBS[1]
-    options = {"epochs": 3, "batch_size": 20, "dropout": 0.1, "l1": 1e-3, "random_state": 0}
+    options = {"epochs": 3, "batch_size": 20, "random_state": 0, **setting}
     a, b = (NeuralClassifier(8, compile=c, **options).fit(form(X), y) for c in (True, False))
     np.testing.assert_allclose(a.predict_proba(X), b.predict_proba(X), atol=1e-5)
 

@@ -198,7 +198,8 @@ class _Neural(Estimator):
         finally:
             set_rng_state(stream)
         model.zero_grad()
-        self.model_, self.n_iter_ = model, len(self.history_["loss"])
+        # In float32, rounding would make a prediction depend on the other rows of its batch.
+        self.model_, self.n_iter_ = model.double(), len(self.history_["loss"])
         if self.history_.stopped == "interrupted":  # A search must not go on to its next fit.
             raise KeyboardInterrupt
         return self
