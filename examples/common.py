@@ -49,6 +49,8 @@ class Options(argparse.ArgumentParser):
     def start(self, argv):
         """Read the options, refuse now what would fail after the training, and set the seed."""
         args = self.parse_args(argv)
+        if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe may not take every character.
+            sys.stdout.reconfigure(errors="replace")
         if args.plot.suffix not in (".png", ".svg", ".pdf") or not args.plot.parent.is_dir():
             self.error(f"--plot {args.plot}: give a .png, .svg or .pdf in a folder that exists")
         try:

@@ -14,7 +14,6 @@ from collections import Counter
 import common
 import numpy as np
 from scipy.stats import spearmanr
-from sklearn.manifold import TSNE
 from tqdm import trange
 
 import tinygrad_nn as tn
@@ -64,14 +63,20 @@ def train(lines, index, args):
     noisiness = frequency**0.75 / np.sum(frequency**0.75)
     model = SkipGram(len(index), args.size, args.window).to(args.device)
     optimizer = optim.Adagrad(model.parameters(), args.lr)
+
+    @tn.compile
+    def step(batch, noise):
+        optimizer.zero_grad()
+        loss = model(*batch, noise)
+        loss.backward()
+        optimizer.step()
+        return loss.detach()
+
     for _ in (progress := trange(args.epochs, unit="epoch")):
         epoch = tn.tensor(batches(ids, line_of, frequency, rng), device=args.device)
         noises = rng.choice(len(index), (len(epoch), SHARED), p=noisiness)
         for batch, noise in zip(epoch, tn.tensor(noises, device=args.device)):
-            optimizer.zero_grad()
-            loss = model(*batch, noise)
-            loss.backward()
-            optimizer.step()
+            loss = step(batch, noise)
         progress.set_postfix(loss=loss.item())
     with tn.no_grad():
         vectors = model.words.weight + model.contexts.weight
@@ -138,13 +143,12 @@ def main(argv=None):
         result["spearman"] = spearmanr(cosines, [r for _, _, r in known]).statistic
         print(f"Spearman: {result['spearman']:.3f}, on {len(known)} of {len(rated)} rated pairs")
 
-    colours = {i: f"C{n}" for n, group in enumerate(groups.values()) for i in group}
-    flat = TSNE(perplexity=6, metric="cosine", random_state=0).fit_transform(vectors[list(colours)])
-    ax = common.subplots(1, 1, size=(10, 8))
-    ax.scatter(*flat.T, c=list(colours.values()), s=10)
-    for (i, colour), point in zip(colours.items(), flat):
-        ax.annotate(words[i], point, (3, 3), textcoords="offset points", color=colour)
-    ax.set(title="Words and their nearest neighbours (t-SNE)", xticks=[], yticks=[])
+    shown = [i for group in groups.values() for i in group[:5]]
+    ax = common.subplots(1, 1, size=(10, 9))
+    ax.figure.colorbar(ax.imshow(vectors[shown] @ vectors[shown].T, cmap="Blues", vmin=0, vmax=1))
+    ax.set_xticks(range(len(shown)), [words[i] for i in shown], rotation=90)
+    ax.set_yticks(range(len(shown)), [words[i] for i in shown])
+    ax.set_title("Cosines between some words and their nearest neighbours")
     common.save(ax, args.plot)
     return result
 

@@ -104,7 +104,7 @@ def test_the_language_model_runs_unchanged_on_pytorch(table, tmp_path):
 
 
 def test_translation_learns_to_reverse_words_that_it_has_not_seen(run, table, device, capsys):
-    words = ["".join(letters) for letters in itertools.product("abcde", repeat=3)]
+    words = ["".join(letters) for letters in itertools.product("abcdefgh", repeat=3)]
     path = table([("source", "target"), *((word, " ".join(word[::-1].upper())) for word in words)])
     options = ["--steps", 120, "--size", 16, "--lr", 0.03, "--translate", "abc", "--device", device]
     assert run(translation, "--data", path, *options) > 0.9
