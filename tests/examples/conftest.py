@@ -5,7 +5,15 @@ from pathlib import Path
 
 import pytest
 
+import tinygrad_nn as tn
+
 sys.path.append(str(Path(__file__).parents[2] / "examples"))
+
+
+@pytest.fixture
+def eager(monkeypatch):
+    """Spares a test the time to build kernels, where another runs the same step compiled."""
+    monkeypatch.setattr(tn, "compile", lambda step: step)
 
 
 @pytest.fixture

@@ -59,7 +59,7 @@ def test_a_test_file_cannot_bring_a_new_class(run, table):
         run(documents, "--data", table([("label", "text"), *sentences(90)]), "--test", test)
 
 
-def test_embeddings_of_the_documentation_bring_plurals_near(run):
+def test_embeddings_of_the_documentation_bring_plurals_near(run, eager):
     assert run(embeddings, "--epochs", 6)["plurals"] > 0.7
 
 
@@ -83,7 +83,7 @@ def test_a_rating_that_is_no_plain_number_is_refused(run, table, text):
 SMALL = ["--hidden", 32, "--steps", 60, "--length", 16, "--batch", 16, "--lr", 0.03]
 
 
-def test_the_language_model_beats_counting_characters(run):
+def test_the_language_model_beats_counting_characters(run, eager):
     assert run(language_model, *SMALL) < 2.7  # Their frequencies alone give over 3.
 
 
@@ -111,5 +111,5 @@ def test_translation_learns_to_reverse_words_that_it_has_not_seen(run, table, de
     assert "abc -> C B A" in capsys.readouterr().out
 
 
-def test_translation_begins_to_pronounce_english(run):
+def test_translation_begins_to_pronounce_english(run, eager):
     assert run(translation, "--steps", 100, "--size", 24, "--lr", 0.03) > 0.05
