@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 import tinygrad_nn as tn
 from tests import standin
+from tinygrad_nn.backend.devices import CPU, NAMESPACES
 
 settings.register_profile(
     "quick",
@@ -25,10 +26,24 @@ settings.load_profile("quick")
 def pytest_addoption(parser):
     parser.addoption(
         "--device",
-        choices=("stand-in", "cuda"),
-        default="stand-in",
+        choices=("standin", "cuda"),
+        default="standin",
         help='what serves "cuda": the stand-in for CuPy, or CuPy itself on a GPU',
     )
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", 'gpu: uses "cuda". The fixtures imply it.')
+    if config.getoption("--device") == "cuda" and not tn.cuda.is_available():
+        raise pytest.UsageError("--device cuda needs CuPy and a GPU; use --device standin")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        if "cuda" in item.fixturenames or parameters.get("device") == "cuda":
+            item.add_marker("gpu")
 
 
 @pytest.fixture(autouse=True)
@@ -39,10 +54,14 @@ def seed():
 @pytest.fixture
 def cuda(request, monkeypatch):
     """The name "cuda", which the stand-in serves during this test unless `--device cuda`."""
-    if request.config.getoption("--device") == "stand-in":
+    if request.config.getoption("--device") == "standin":
         for name, module in standin.modules.items():
             monkeypatch.setitem(sys.modules, name, module)
-    return "cuda"
+    yield "cuda"
+    # A check that failed unread would raise in some later test.
+    for xp in NAMESPACES.values():
+        if xp is not CPU:
+            xp.synchronize()
 
 
 @pytest.fixture(params=["cpu", "cuda"])

@@ -5,9 +5,15 @@ and count each transfer and each wait for the device. Passing on it shows that n
 the host; it does not show that anything ran on a GPU.
 """
 
+import ctypes
 import importlib.machinery
+import inspect
 import math
+import re
+import subprocess
+import tempfile
 import types
+import weakref
 from collections import Counter
 
 import numpy as np
@@ -207,7 +213,7 @@ class ndarray:
     # Memory.
 
     @_quiet
-    def astype(self, dtype, order="K", copy=True):
+    def astype(self, dtype, order="K", *, copy=True):
         values = self._values.astype(dtype, order, copy=copy)
         return self if values is self._values else _wrap(values)
 
@@ -219,7 +225,7 @@ class ndarray:
 
 
 def _view_method(name):
-    return lambda self, *args, **kwargs: _wrap(getattr(self._values, name)(*args, **kwargs).view())
+    return lambda self, *args: _wrap(getattr(self._values, name)(*args).view())
 
 
 def _operator(name, reflected=False, in_place=False):
@@ -233,20 +239,22 @@ def _operator(name, reflected=False, in_place=False):
 
 
 def _kernel(name, keywords="", arrays=1, waits=False):
-    """NumPy's function, for device arrays only, and with only the keywords that CuPy takes."""
+    """NumPy's function, for device arrays only, and with only the arguments that CuPy takes."""
+    parameters = ", ".join(word if word == "*" else f"{word}=None" for word in keywords.split())
+    signature = inspect.signature(eval(f"lambda {', '.join('ab'[:arrays])}, /, {parameters}: 0"))
 
     @_quiet
-    def function(*args, out=None, **options):
-        given = {*options, *(() if out is None else ("out",))}
-        if unknown := given - set(keywords.split()):
-            raise TypeError(f"{name}() got an unexpected keyword argument {unknown.pop()!r}")
+    def function(*args, **options):
+        options = dict(list(signature.bind(*args, **options).arguments.items())[arrays:])
+        out = options.pop("out", None)
         counts["waits"] += waits
-        result = _fresh(getattr(np, name)(*map(_array, args[:arrays]), *args[arrays:], **options))
+        result = _fresh(getattr(np, name)(*map(_array, args[:arrays]), **options))
         if out is None:
             return result
         np.copyto(_array(out), result._values)
         return out
 
+    function.__signature__ = signature
     return function
 
 
@@ -266,7 +274,7 @@ def empty(shape, dtype=float, order="C"):
     return _wrap(np.full(shape, np.nan if np.dtype(dtype).kind == "f" else 113, dtype, order))
 
 
-def empty_like(a, dtype=None, order="K", shape=None):
+def empty_like(a, /, dtype=None, order="K", *, shape=None):
     values = np.empty_like(_array(a), dtype, order, shape=shape)
     values[...] = empty((), values.dtype)._values
     return _wrap(values)
@@ -276,7 +284,7 @@ def zeros(shape, dtype=float, order="C"):
     return _wrap(np.zeros(shape, dtype, order))
 
 
-def zeros_like(a, dtype=None, order="K", shape=None):
+def zeros_like(a, dtype=None, order="K", *, shape=None):
     return _wrap(np.zeros_like(_array(a), dtype, order, shape=shape))
 
 
@@ -298,7 +306,7 @@ def where(condition, x, y):
 
 
 @_quiet
-def clip(a, a_min, a_max, out=None):
+def clip(a, a_min, a_max, /, out=None):
     result = np.clip(_array(a), _optional(a_min), _optional(a_max), out=_optional(out))
     return _fresh(result) if out is None else out
 
@@ -336,6 +344,53 @@ def erf(x):
     return _fresh(np.vectorize(math.erf, otypes=[x.dtype])(_array(x)))
 
 
+_PRELUDE = "#define __global__\nstatic struct { unsigned x; } blockIdx, threadIdx;\n" + "".join(
+    f"#define {name} __builtin_{name}\n#define {name}f __builtin_{name}f\n"
+    for name in ("sqrt", "fabs", "floor", "ceil", "rint", "exp", "log", "tanh")
+)
+_LAUNCH = """
+extern "C" void launch{i}(unsigned blocks, unsigned threads, {parameters}) {{
+    for (blockIdx.x = blocks; blockIdx.x--;)
+        for (threadIdx.x = threads; threadIdx.x--;) kernel{i}({arguments});
+}}
+"""
+_GCC = "g++ -x c++ - -shared -fPIC -pipe -ffp-contract=off -o kernels.so"
+
+
+class RawKernel:
+    """Runs CUDA C on the host, one thread at a time and the last first. It has no barriers."""
+
+    _alive, _built = weakref.WeakSet(), {}
+
+    def __init__(self, code, name, options=()):
+        self.code, self.name, self.options = code, name, options
+        self._alive.add(self)
+
+    def __call__(self, grid, block, args):
+        if self.code not in self._built:
+            self._build({k.code: k.name for k in self._alive if k.code not in self._built})
+        values = (
+            ctypes.c_void_p(x.data.ptr)
+            if isinstance(x, ndarray)
+            else np.ctypeslib.as_ctypes_type(x.dtype)(x.item())
+            for x in args
+        )
+        self._built[self.code](*grid, *block, *values)
+
+    def _build(self, names):
+        """Starting g++ is slow, so build all the kernels that are waiting at once."""
+        text = _PRELUDE
+        for i, (code, name) in enumerate(names.items()):
+            parameters = re.search(rf" {name}\((.*?)\)", code)[1]
+            arguments = ", ".join(part.split()[-1] for part in parameters.split(","))
+            text += code.replace(f" {name}(", f" kernel{i}(")
+            text += _LAUNCH.format(i=i, parameters=parameters, arguments=arguments)
+        with tempfile.TemporaryDirectory() as folder:
+            subprocess.run(_GCC.split(), input=text, text=True, check=True, cwd=folder)
+            library = ctypes.CDLL(f"{folder}/kernels.so")
+        self._built.update({code: library[f"launch{i}"] for i, code in enumerate(names)})
+
+
 class Device:
     def synchronize(self):
         counts["waits"] += 1
@@ -348,15 +403,15 @@ _UFUNCS = """add subtract multiply divide negative positive power remainder floo
     bitwise_xor invert left_shift right_shift"""
 _FUNCTIONS = (array, asarray, empty, empty_like, zeros, zeros_like, ones, full, arange, where)
 _FUNCTIONS += (concatenate, copyto, broadcast_to, may_share_memory, from_dlpack, ndarray)
+_FUNCTIONS += (RawKernel,)
 _METHODS = {
     "sum": _kernel("sum", "axis dtype out keepdims"),
     "cumsum": _kernel("cumsum", "axis dtype out"),
     "argsort": _kernel("argsort", "axis kind"),
     "nonzero": _kernel("nonzero", waits=True),
     "clip": clip,
-    **{
-        f: _kernel(f, "axis out keepdims") for f in ("max", "min", "any", "all", "argmax", "argmin")
-    },
+    **{f: _kernel(f, "axis out keepdims") for f in ("max", "min", "any", "all")},
+    **{f: _kernel(f, "axis * out keepdims") for f in ("argmax", "argmin")},
 }
 
 modules = {}
@@ -373,7 +428,7 @@ def _module(name, **contents):
 
 cupy = _module(
     "cupy",
-    matmul=_kernel("matmul", "out", arrays=2),
+    matmul=_kernel("matmul", "* out", arrays=2),
     tensordot=_kernel("tensordot", "axes", arrays=2),
     searchsorted=_kernel("searchsorted", "side", arrays=2),
     unique=_kernel("unique", "return_index return_inverse return_counts", waits=True),
@@ -406,3 +461,6 @@ for _symbol, _name in {
     **{"ge": "greater_equal", "neg": "negative", "abs": "absolute", "invert": "invert"},
 }.items():
     setattr(ndarray, f"__{_symbol}__", _operator(_name))
+
+# `compile` guards what a step's own code reads. Like CuPy's, this code is a library's.
+__name__ = "cupy.standin"

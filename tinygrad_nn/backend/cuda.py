@@ -1,30 +1,121 @@
-"""The CuPy namespace. CuPy wraps an index that is out of range, so this checks each one."""
+"""The CuPy namespace. Nothing in a training step waits for the GPU, not even a range check.
+
+CuPy wraps an index that is out of range, so a bad one is no memory fault, but is no error either.
+A check therefore leaves its verdict on the device. Updates consult it there, and the host learns
+of it at the next read.
+"""
 
 from __future__ import annotations
 
 import importlib
+import threading
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from .namespace import Array, Namespace
+import numpy as np
+
+from .namespace import XP, Array, Index, Namespace, Rows
 
 
 class CuPy(Namespace):
+    def __init__(self, library: Any) -> None:
+        super().__init__(library)
+        self._lock = threading.Lock()
+        # The error and message of each kind of check since the last read, numbered in order.
+        self._unread: dict[tuple[type[Exception], str], int] = {}
+        # On the device: whether all have passed; if not, the first to fail, and on what value.
+        self._passed = self._true = library.full((), True, bool)
+        self._failed = self._offender = library.zeros((), np.int64)
+
     def to_host(self, array: Array) -> Array:
+        self._report()
         return array.get()
+
+    def synchronize(self) -> None:
+        self.library.cuda.Device().synchronize()
+        self._report()
+
+    def address(self, x: Array) -> int:
+        return x.data.ptr  # type: ignore[no-any-return]
 
     def erf64(self, x: Array) -> Array:
         return importlib.import_module("cupyx.scipy.special").erf(x)
 
+    # Checks that raise later.
+
+    def check_range(
+        xp: XP,
+        index: Index,
+        low: int,
+        high: int,
+        message: str,
+        ignore: int | None = None,
+        error: type[Exception] = IndexError,
+    ) -> None:
+        if not index.size:
+            return
+        flat = index.astype(np.int64, copy=False).reshape(-1)
+        good = (flat >= low) & (flat < high)
+        if ignore is not None:
+            good |= flat == ignore
+        with xp._lock:
+            number = xp._unread.setdefault((error, message), len(xp._unread))
+            xp._failed = xp.where(xp._passed, number, xp._failed)
+            xp._offender = xp.where(xp._passed, flat.take(good.argmin()), xp._offender)
+            xp._passed = xp._passed & good.all()
+
+    def _report(self) -> None:
+        """Raise for the first check that has failed since the last read, and start afresh."""
+        with self._lock:
+            unread, passed = list(self._unread), self._passed
+            self._unread, self._passed = {}, self._true
+            if unread and not passed.item():
+                error, message = unread[self._failed.item()]
+                late = error(message.format(self._offender.item()))
+                late.add_note("The GPU found this earlier, and has held back updates since.")
+                raise late
+
+    def checks_pass(self) -> Index:
+        """A bool on the device: whether every check since the last read has passed."""
+        return self._passed
+
+    # A trace runs through these two with its own `xp`, so a compiled step holds back as well.
+
+    def if_checks_pass(xp: XP, new: Array, old: Array) -> Array:
+        return xp.where(xp.checks_pass(), new, old)
+
+    def update(
+        xp: XP, rule: Callable[..., None], grad: Array, arrays: Sequence[Array], numbers: Any
+    ) -> None:
+        passed, drafts = xp.checks_pass(), [xp.copy(array, "K") for array in arrays]
+        rule(xp, grad, *drafts, *numbers)
+        for array, draft in zip(arrays, drafts):
+            array[...] = xp.where(passed, draft, array)
+
+    # Indexing by arrays.
+
     def take(self, x: Array, index: tuple[Any, ...]) -> Array:
-        self._check(x, index)
-        return x[index]
-
-    def put(self, x: Array, index: tuple[Any, ...], values: Array) -> None:
-        self._check(x, index)
-        x[index] = values
-
-    def _check(self, x: Array, index: tuple[Any, ...]) -> None:
+        taken = x[index]  # What CuPy itself refuses is raised now, and not again later.
         for axis, (size, part) in enumerate(zip(x.shape, index)):
-            if not isinstance(part, slice):
+            if hasattr(part, "shape"):
                 message = f"index {{}} is out of bounds for axis {axis} with size {size}"
                 self.check_range(part, -size, size, message)
+        return taken
+
+    def put(self, x: Array, index: tuple[Any, ...], values: Array) -> None:
+        old = self.take(x, index)
+        x[index] = self.if_checks_pass(values, old)
+
+    def update_rows(
+        xp: XP, rule: Callable[..., None], grad: Rows, arrays: Sequence[Array], numbers: Any
+    ) -> None:
+        """Counting the distinct rows would wait. So every use of a row makes the same update."""
+        ids = grad.ids
+        leader = xp.empty(grad.shape[:1], np.int64)
+        leader[ids] = xp.arange(len(ids))  # Of the uses of one row, any one lands.
+        places, total = leader[ids], xp.zeros((len(ids), grad.shape[1]), grad.source.dtype)
+        xp.add_rows(total, places, grad.source, grad.picks, grad.weights)
+        rows = [array[ids] for array in arrays]
+        xp.update(rule, total[places], rows, numbers)
+        for array, changed in zip(arrays, rows):
+            array[ids] = changed

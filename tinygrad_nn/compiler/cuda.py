@@ -1,0 +1,139 @@
+"""Fusion on a GPU: each elementwise loop becomes one CUDA kernel, with a thread per element.
+
+Reductions and products are left to CuPy.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..backend.devices import namespace
+from ..backend.dtypes import DType
+from ..backend.namespace import Array
+from .loops import Access, Loop, Member, member_of
+from .program import Buffer, Number, Step
+from .schedule import Schedule
+
+THREADS = 256  # In a block.
+OPTIONS = ("--fmad=false",)  # Round each product, as the separate steps would.
+
+_TYPES = {
+    **{"bool": "bool", "uint8": "unsigned char", "uint32": "unsigned", "int32": "int"},
+    **{"int64": "long long", "float32": "float", "float64": "double"},
+}
+_OPERATORS = {
+    **{"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "right_shift": ">>"},
+    **{"equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<=", "greater": ">"},
+    **{"greater_equal": ">=", "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^"},
+}
+# {f} ends the name of a float32 function. A NaN goes through maximum, minimum and clip.
+FORMULAS = {
+    **{name: f"{{0}} {symbol} {{1}}" for name, symbol in _OPERATORS.items()},
+    **{name: name + "{f}({0})" for name in ("sqrt", "floor", "ceil", "rint", "exp", "log", "tanh")},
+    "abs": "fabs{f}({0})",
+    "assign": "{0}",
+    "negative": "-{0}",
+    "invert": "{invert}{0}",
+    "isnan": "{0} != {0}",
+    "where": "{0} ? {1} : {2}",
+    "maximum": "{0} > {1} || {0} != {0} ? {0} : {1}",
+    "minimum": "{0} < {1} || {0} != {0} ? {0} : {1}",
+    "clip": "{0} != {0} ? {0} : {1} != {1} || ({0} < {1} && {1} <= {2}) ? {1}"
+    " : {0} <= {2} && {1} <= {2} ? {0} : {2}",
+}
+
+
+class Kernel:
+    """A loop in CUDA C. Only the `needed` buffers are stored; the rest stay in registers."""
+
+    def __init__(self, loop: Loop, needed: Collection[Buffer]) -> None:
+        self.size, self.sizes = loop.size, loop.sizes
+        self.reads: list[Buffer] = []
+        self.writes: list[Buffer] = []
+        # The kernel's parameters: each buffer's first byte, then the scalars.
+        self.buffers: dict[Buffer, str] = {}
+        self.scalars: list[tuple[Any, DType]] = []
+        self.values: dict[Access, str] = {}
+        # Dividing is several times faster in 32 bits.
+        index = "unsigned" if self.size < 2**31 else "long long"
+        self.lines = [
+            f"const {index} i = ({index})blockIdx.x * {THREADS} + threadIdx.x;",
+            f"if (i >= {self.size}) return;",
+            *(
+                f"const long long i{axis} = i / {math.prod(self.sizes[axis + 1 :])} % {size};"
+                for axis, size in enumerate(self.sizes)
+            ),
+        ]
+        for member in loop.members:
+            self.values[member.target] = self._compute(member)
+        for target in dict.fromkeys(member.target for member in loop.members):
+            if target.buffer in needed:
+                self.lines.append(f"{self._element(target, self.writes)} = {self.values[target]};")
+        self.numbers = list(dict.fromkeys(x for x, _ in self.scalars if type(x) is Number))
+
+    @property
+    def source(self) -> str:
+        parameters = [f"char* {name}" for name in self.buffers.values()]
+        parameters += [f"{_TYPES[dtype.name]} s{i}" for i, (_, dtype) in enumerate(self.scalars)]
+        body = "".join(f"    {line}\n" for line in self.lines)
+        return f'extern "C" __global__ void loop({", ".join(parameters)}) {{\n{body}}}\n'
+
+    def _let(self, text: str, dtype: DType) -> str:
+        name, kind = f"v{len(self.lines)}", _TYPES[dtype.name]
+        self.lines.append(f"const {kind} {name} = ({kind})({text});")
+        return name
+
+    def _element(self, access: Access, uses: list[Buffer]) -> str:
+        """This thread's element of an operand, whose buffer is noted in `uses`."""
+        terms = (f" + i{axis} * {n}" for axis, n in enumerate(access.strides(self.sizes)) if n)
+        place = f"{access.offset}{''.join(terms)}"
+        if access.buffer is None:
+            return place
+        uses.append(access.buffer)
+        start = self.buffers.setdefault(access.buffer, f"b{len(self.buffers)}")
+        return f"*({_TYPES[access.dtype.name]}*)({start} + {place})"
+
+    def _operand(self, x: Any, dtype: DType) -> str:
+        if type(x) is not Access:
+            self.scalars.append((x, dtype))
+            return f"s{len(self.scalars) - 1}"
+        if x not in self.values:
+            self.values[x] = self._let(self._element(x, self.reads), x.dtype)
+        return self.values[x] if x.dtype == dtype else self._let(self.values[x], dtype)
+
+    def _compute(self, member: Member) -> str:
+        dtypes = [member.dtype] * len(member.operands)
+        if member.name == "where":
+            dtypes[0] = np.dtype(bool)
+        text = FORMULAS[member.name].format(
+            *map(self._operand, member.operands, dtypes),
+            f="f" * (member.dtype == np.float32),
+            invert="!" if member.dtype.kind == "b" else "~",
+        )
+        return self._let(text, member.target.dtype)
+
+    def link(self, fixed: dict[Buffer, Array], varying: list[Buffer]) -> Callable[..., None]:
+        """The function that launches the kernel, given the arrays and numbers that vary."""
+        kernel = namespace("cuda").library.RawKernel(self.source, "loop", options=OPTIONS)
+        grid, block = (-(-self.size // THREADS),), (THREADS,)
+
+        def launch(arrays: Sequence[Array], numbers: Sequence[float]) -> None:
+            array, number = fixed | dict(zip(varying, arrays)), dict(zip(self.numbers, numbers))
+            scalars = (dtype.type(number.get(x, x)) for x, dtype in self.scalars)
+            kernel(grid, block, (*map(array.get, self.buffers), *scalars))
+
+        return launch
+
+
+def lower(steps: list[Step]) -> list[Step | Kernel]:
+    schedule = Schedule()
+    for step in steps:
+        if (member := member_of(step)) and member.name in FORMULAS:
+            schedule.join(member, step)
+        else:
+            schedule.append(step, step.reads, step.writes)
+    return schedule.finish(Kernel)
