@@ -360,6 +360,7 @@ def test_a_bad_line_is_refused_and_changes_nothing(line, device):
     before = [(repr(x), x.grad_fn) for x in tensors]
     with pytest.raises((RuntimeError, ValueError, IndexError, TypeError, ArithmeticError)):
         exec(line, scope)
+        tn.zeros(1, device=device).item()  # A GPU raises at the next read.
     assert [(repr(x), x.grad_fn) for x in tensors] == before
     assert all(x.grad is None for x in tensors)
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from . import unfold
 from .namespace import Array, Axes, Index, Namespace, Shape
 
 SMALL = 4096  # Below this many elements, the call with the least overhead wins.
-TILE = 2**17  # Elements that stay in a core's cache while they are used twice.
 _ONES = {np.dtype(t): np.ones(2**15, t) for t in (np.float32, np.float64)}
 _SAME_WIDTH = {2: np.int16, 4: np.int32, 8: np.int64}
 _add_reduce: Any = np.add.reduce
@@ -180,40 +180,7 @@ class NumPy(Namespace):
             else:
                 out[targets] += total
 
-    def window_products(
-        self, windows: Array, right: Array | None, left: Array | None
-    ) -> tuple[Array | None, Array | None]:
-        """Unfold a tile of windows at a time, so that both products find it in the cache."""
-        places, kernel = windows.shape[:3], windows.shape[3:]
-        width, dtype = math.prod(kernel), windows.dtype
-        out = total = None
-        if right is not None:
-            right = np.ascontiguousarray(right).reshape(width, -1)
-            out = np.empty((*places, right.shape[1]), dtype)
-        if left is not None:
-            total = np.zeros((width, left.shape[3]), dtype)
-        for tile in _tiles(places, max(TILE // width, 256)):
-            if windows.shape[5] * windows.shape[4] < 12:  # Copy along the longer runs.
-                unfolded = windows[tile].transpose(3, 4, 5, 0, 1, 2).reshape(width, -1).T
-            else:
-                unfolded = windows[tile].reshape(-1, width)
-            if out is not None:
-                np.matmul(unfolded, right, out=out[tile].reshape(len(unfolded), -1))
-            if left is not None:
-                total += unfolded.T @ left[tile].reshape(len(unfolded), -1)
-        return out, None if total is None else total.reshape(*kernel, -1)
-
-
-def _tiles(places: Shape, size: int) -> list[tuple[Any, ...]]:
-    """Blocks of about `size` pixels: a few whole images, or a few rows of one."""
-    images, height, width = places
-    if height * width <= size:
-        step = size // (height * width)
-        return [(slice(n, n + step),) for n in range(0, images, step)]
-    step = -(-height // -(-height * width // size))
-    return [
-        (slice(n, n + 1), slice(h, h + step)) for n in range(images) for h in range(0, height, step)
-    ]
+    window_products = staticmethod(unfold.window_products)
 
 
 @functools.cache

@@ -76,6 +76,9 @@ class Namespace:
         """An array's values in NumPy. On a GPU this waits for the device."""
         return array
 
+    def synchronize(xp: XP) -> None:
+        """Wait for the device, and raise any error that it has been holding."""
+
     def address(xp: XP, x: Array) -> int:
         return x.__array_interface__["data"][0]  # type: ignore[no-any-return]
 
@@ -139,7 +142,7 @@ class Namespace:
         ignore: int | None = None,
         error: type[Exception] = IndexError,
     ) -> None:
-        """Raise unless low <= index < high, or it is `ignore`. `{}` in the message is the offender."""
+        """Raise unless low <= index < high, or it is `ignore`. The offender fills the `{}`."""
         flat = index.reshape(-1)
         if flat.size and not (low <= flat[flat.argmin()] and flat[flat.argmax()] < high):
             for value in xp.to_host(flat[(flat < low) | (flat >= high)]).tolist():

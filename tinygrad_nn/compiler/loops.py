@@ -242,8 +242,3 @@ class Loop:
             self.accesses.setdefault(access.buffer, {}).setdefault(access, "read")
         use = "reduce" if member.name in REDUCTIONS else "write"
         self.accesses.setdefault(member.target.buffer, {})[member.target] = use
-
-    def related(self, member: Member) -> bool:
-        """Whether joining would save a pass over memory, now or when the rule goes on."""
-        shared = any(access.buffer in self.accesses for access in member.reads if access.buffer)
-        return shared or member.call == self.members[-1].call

@@ -34,7 +34,7 @@ class Schedule:
             self.append(step, step.reads, step.writes)
 
     def _needs(self, reads: list[Buffer], writes: list[Buffer], checked: bool) -> list[int]:
-        """The units that must come first. Nothing that lasts is changed before a check has passed."""
+        """The units that must come first. Nothing that lasts is changed before a check passes."""
         earlier = [self.writer.get(buffer, -1) for buffer in (*reads, *writes)]
         earlier += [i for buffer in writes for i in self.readers.get(buffer, ())]
         if checked or any(buffer.lasts for buffer in writes):
@@ -50,7 +50,7 @@ class Schedule:
             if (
                 type(loop) is Loop
                 and self.phases[i] >= phase
-                and loop.related(member)
+                and _worth_joining(loop, member, step)
                 and loop.accepts(member)
             ):
                 loop.add(member)
@@ -98,3 +98,13 @@ class Schedule:
                 )
             done.append(unit)
         return done
+
+
+def _worth_joining(loop: Loop, member: Member, step: Step) -> bool:
+    """Whether it would save a pass over memory, now or as the rule goes on.
+
+    Updates of different parameters stay apart, so that one kernel serves them all.
+    """
+    shared = any(access.buffer in loop.accesses for access in member.reads if access.buffer)
+    large = loop.size > 2**14 and step.section != "update"
+    return shared or large or member.call == loop.members[-1].call

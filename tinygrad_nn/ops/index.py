@@ -156,7 +156,9 @@ def setitem(input: Tensor, index: Any, value: Any) -> None:
     if not advanced:
         write(name, view, value)
     elif check_writable(name, view, value):
-        write(name, view, _put(name, view, advanced, value))
+        changed = _put(name, view, advanced, value)
+        view._xp.synchronize()  # A bad index must raise before the tensor's history changes.
+        write(name, view, changed)
     else:
         with no_grad():
             value = _values(name, view, advanced, value)

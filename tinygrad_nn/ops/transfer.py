@@ -48,6 +48,7 @@ def to(
     y = input if dtype is None else cast(input, dtype)
     if xp is not None and xp is not y._xp:
         escape("a move between devices")
+        y._xp.synchronize()
         y = apply(Transfer, y, y.device, xp.device)
         if y._node is not None:
             y._node.xp = xp  # A node works where its gradient arrives.

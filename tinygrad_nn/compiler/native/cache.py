@@ -9,9 +9,13 @@ import contextlib
 import functools
 import hashlib
 import importlib
+import json
 import os
+import subprocess
+import sys
 import tempfile
 import threading
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +23,19 @@ import llvmlite
 import llvmlite.binding as llvm
 import platformdirs
 
+from ...backend.threads import THREADS
 from .machine import CPU_NAME, FEATURES
 
 _lock = threading.Lock()
 _addresses: dict[str, int] = {}
+_WORTH_A_PROCESS = 12  # Kernels. A process takes about as long to start as ten take to compile.
+_HELPER = f"""
+import json, sys
+sys.path, sources = json.load(sys.stdin)
+from {__name__} import _code
+for source in sources:
+    _code(source)
+"""
 
 
 def folder() -> Path:
@@ -48,20 +61,51 @@ def _toolchain() -> tuple[Any, Any, bytes]:
     return machine(), engine, hashlib.sha256(b"".join(parts)).digest()
 
 
-def address_of(source: str) -> int:
-    """The address of `kernel(table)`, which `source` defines or imports."""
+def _name(source: str) -> str:
+    return "kernel_" + hashlib.sha256(_toolchain()[2] + source.encode()).hexdigest()[:32]
+
+
+def _code(source: str) -> bytes:
+    name = _name(source)
+    code = _read(name)
+    if code is None:
+        code = _toolchain()[0].emit_object(_compile(source, name))
+        _write(name, code)
+    return code
+
+
+def addresses_of(sources: Iterable[str]) -> dict[str, int]:
+    """The address of `kernel(table)` for each source, which defines or imports it."""
     with _lock:
-        if source not in _addresses:
-            machine, engine, digest = _toolchain()
-            name = "kernel_" + hashlib.sha256(digest + source.encode()).hexdigest()[:32]
-            code = _read(name)
-            if code is None:
-                code = machine.emit_object(_compile(source, name))
-                _write(name, code)
-            engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-            engine.finalize_object()
-            _addresses[source] = engine.get_function_address(name)
-        return _addresses[source]
+        new = [source for source in dict.fromkeys(sources) if source not in _addresses]
+        missing = [source for source in new if not os.path.exists(folder() / _name(source))]
+        with _helpers(missing):
+            for source in new:
+                engine = _toolchain()[1]
+                engine.add_object_file(llvm.ObjectFileRef.from_data(_code(source)))
+                engine.finalize_object()
+                _addresses[source] = engine.get_function_address(_name(source))
+        return _addresses
+
+
+@contextlib.contextmanager
+def _helpers(sources: list[str]) -> Iterator[None]:
+    """Other processes fill the cache from the far end of the list, as Numba uses only one core.
+
+    Nothing waits for them: what they have not finished when it is needed is compiled here.
+    """
+    count = min(THREADS - 1, len(sources) // _WORTH_A_PROCESS)
+    with contextlib.ExitStack() as stack:
+        for i in range(count if sys.executable and not hasattr(sys, "frozen") else 0):
+            with contextlib.suppress(OSError), tempfile.TemporaryFile("w+") as job:
+                json.dump([list(map(str, sys.path)), sources[::-1][i::count]], job)
+                job.seek(0)
+                quiet: Any = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+                command = [sys.executable, "-P", "-c", _HELPER]
+                stack.callback(
+                    stack.enter_context(subprocess.Popen(command, stdin=job, **quiet)).kill
+                )
+        yield
 
 
 def _compile(source: str, name: str) -> Any:

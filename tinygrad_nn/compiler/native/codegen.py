@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...backend.dtypes import DType, float64, int64
+from ...backend.threads import THREADS
 from ..loops import REDUCTIONS, SERIES, Access, Loop, Member
 from ..program import Buffer, Number
 from .launch import Address, Launch, shares
-from .machine import LANES, THREADS
+from .machine import LANES
 
 
 class Picked(NamedTuple):

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from ...backend.namespace import Array
+from ...backend.threads import THREADS
 from ..program import Buffer, Number, Step
-from .cache import address_of
-from .machine import THREADS
-from .team import callable_kernel, mailboxes, team
+from .cache import addresses_of
+from .team import callable_kernel, fixed, mailboxes, team
 
 WORTH_SHARING = 6000  # Cycles of work, under which handing a part to another core costs more.
 _DATA = object.__basicsize__  # Where an ndarray keeps the address of its data, in NumPy's C API.
@@ -64,6 +64,7 @@ class Bundle:
     def link(self, arrays: dict[Buffer, Any], varying: list[Buffer]) -> Callable[..., None]:
         """Fill in the tables. The addresses of the `varying` buffers are patched on each call."""
         numbers = np.zeros(len(self.numbers))
+        kernels = addresses_of(launch.source for launch in self.launches)
         starts: dict[Any, int] = {b: a.ctypes.data for b, a in arrays.items() if a is not None}
         starts |= {number: numbers.ctypes.data + 8 * i for i, number in enumerate(self.numbers)}
         slots = {buffer: i for i, buffer in enumerate(varying)}
@@ -76,7 +77,7 @@ class Bundle:
             row[0] = len(launch.tables)
             for part, table in enumerate(launch.tables, 1):
                 row[part] = first + 8 * len(words)
-                words.append(address_of(launch.source))
+                words.append(kernels[launch.source])
                 for word in table:
                     if type(word) is Address:
                         if word.buffer in slots:
@@ -122,5 +123,8 @@ class Runner:
 
 
 def bundle(steps: list[Any]) -> list[Any]:
+    """Steps and launches, with each run of launches as one Bundle, and every kernel compiled."""
+    sources = [step.source for step in steps if type(step) is Launch]
+    addresses_of([*sources, fixed("lead"), fixed("serve")] if sources else [])
     runs = itertools.groupby(steps, lambda step: type(step) is Step)
     return [x for plain, run in runs for x in (run if plain else [Bundle(list(run))])]

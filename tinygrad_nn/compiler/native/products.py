@@ -13,10 +13,11 @@ import numpy as np
 
 from ...backend.dtypes import float32
 from ...backend.namespace import Array
+from ...backend.threads import THREADS
 from ..loops import Walk, merged
 from ..program import Buffer, Ref, Step
 from .launch import Address, Launch, constant, shares
-from .machine import LANES, THREADS, TILE_ROWS
+from .machine import LANES, TILE_ROWS
 from .team import fixed
 
 if TYPE_CHECKING:

@@ -16,8 +16,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .cache import address_of
-from .machine import THREADS
+from ...backend.threads import THREADS
+from .cache import addresses_of
 
 _Kernel = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 _UNUSED = ctypes.c_int64()  # Where Numba puts a result, and these kernels have none.
@@ -30,7 +30,8 @@ def fixed(expression: str) -> str:
 
 def callable_kernel(name: str) -> Callable[[int], int]:
     """A kernel as a Python function, which releases the GIL."""
-    return functools.partial(_Kernel(address_of(fixed(name))), *[ctypes.addressof(_UNUSED)] * 2)
+    address = addresses_of([fixed(name)])[fixed(name)]
+    return functools.partial(_Kernel(address), *[ctypes.addressof(_UNUSED)] * 2)
 
 
 def mailboxes() -> np.ndarray:
