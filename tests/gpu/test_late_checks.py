@@ -1,7 +1,5 @@
 """On a GPU a failed check holds back updates, and raises at the next read."""
 
-import re
-
 import pytest
 
 import tinygrad_nn as tn
@@ -35,8 +33,9 @@ def test_the_cpus_error_is_raised_at_the_next_read_and_only_once(bad, read, cuda
         bad(*on("cpu", *data))
     x, i = on(cuda, *data)
     bad(x, i)
-    with pytest.raises(at_once.type, match=re.escape(str(at_once.value))):
+    with pytest.raises(at_once.type) as late:
         read(x)
+    assert repr(late.value) == repr(at_once.value)
     assert x.tolist() == data[0]
 
 
