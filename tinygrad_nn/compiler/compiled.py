@@ -18,6 +18,7 @@ from ..mode import mode
 from ..nn import Module
 from ..variable import node_of
 from .guards import PLAIN, Guards
+from .reach import Wrapper
 from .replay import Replay
 from .trace import Trace
 
@@ -74,17 +75,25 @@ class Eager:
         self.guards = guards
 
     def mismatch(self, arguments: list[Tensor]) -> str | None:
-        return None if self.guards.hold() else self.guards.broken()
+        return self.guards.broken()
 
 
-class Compiled:
+class Compiled(Wrapper):
     """What `compile` returns for a function."""
+
+    # Its own state is in slots, and `__dict__` holds what users set on it, which must be guarded.
+    __slots__ = (
+        "fuse", "stats", "_traces", "_latest", "_held", "_unsettled", "_warned", "_busy",
+        "__dict__", "__weakref__",
+    )  # fmt: skip
 
     def __init__(self, function: Callable[..., Any], fuse: bool | None) -> None:
         functools.update_wrapper(self, function, updated=())
+        vars(self).update(vars(function) if inspect.isfunction(function) else {})
         self.function, self.fuse, self.stats = function, fuse, Stats()
         self._traces: dict[Any, list[Replay | Eager]] = {}
         self._latest: Replay | None = None
+        self._held: list[Any] = []  # The objects whose ids are in keys, so that none is reused.
         self._unsettled, self._warned = 0, False
         self._busy = threading.Lock()
 
@@ -93,15 +102,19 @@ class Compiled:
         if not mode.hooks and self._busy.acquire(False):
             try:
                 call, cause = Arguments(args, kwargs), "the kind or value of an argument"
-                for known in self._traces.get(call.key, ()):
+                traces = self._traces.get(call.key, [])
+                for known in traces:
                     if (why := known.mismatch(call.tensors)) is not None:
-                        cause = why
-                    elif isinstance(known, Eager):
+                        cause = why if known is traces[0] else cause
+                        continue
+                    if known is not traces[0]:  # A miss costs more than a hit: try this one first.
+                        traces.remove(known)
+                        traces.insert(0, known)
+                    if isinstance(known, Eager):
                         break
-                    else:
-                        self.stats.replays += 1
-                        self._latest = known
-                        return known(call.tensors)
+                    self.stats.replays += 1
+                    self._latest, self._unsettled = known, 0
+                    return known(call.tensors)
                 else:
                     if sum(map(len, self._traces.values())) >= MOST_TRACES:
                         self._warn(f"it was traced {MOST_TRACES} times, and {cause} changed again")
@@ -115,14 +128,14 @@ class Compiled:
 
     def _trace(self, call: Arguments, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         trace = Trace(call.tensors, self.fuse)
-        trace.guards.watch(self.function, "self")
+        trace.reach.watch(self.function, "self")
         for x in call.objects:
-            trace.guards.watch(x, type(x).__name__.lower())
+            trace.reach.watch(x, type(x).__name__.lower())
         before = [(x._array, x._node) for x in call.tensors]
         self.stats.traces += 1
         result = trace.call(self.function, args, kwargs)
 
-        changed, after = trace.guards.broken(), Arguments(args, kwargs)
+        changed, after = trace.changed or trace.reach.guards.broken(), Arguments(args, kwargs)
         same = all(a is x._array and n is x._node for (a, n), x in zip(before, after.tensors))
         if not changed and (after.key != call.key or not same):
             changed = "an argument, or the grad mode"
@@ -131,12 +144,13 @@ class Compiled:
             replay = None if trace.problem else Replay(trace, result, self._names(args, kwargs))
             if replay and not trace.problem:
                 self._latest = replay
-            known = replay if replay and not trace.problem else Eager(trace.guards)
+            known = replay if replay and not trace.problem else Eager(trace.reach.guards)
             self._traces.setdefault(call.key, []).insert(0, known)
+            self._held += call.objects
         if trace.problem:
-            self._warn(trace.problem)
+            self._warn(trace.problem, 4)
         elif self._unsettled == MOST_UNSETTLED:
-            self._warn(f"each call changes {changed}, which a replay would not do")
+            self._warn(f"each call changes {changed}, which a replay would not do", 4)
         return result
 
     def _names(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[str]:
@@ -148,12 +162,12 @@ class Compiled:
         pairs = bound.items() or [("x", args), *kwargs.items()]
         return [name for name, value in pairs for _ in Arguments((value,), {}).tensors]
 
-    def _warn(self, reason: str) -> None:
+    def _warn(self, reason: str, depth: int = 3) -> None:
         self.stats.reason = reason
         if not self._warned:
             self._warned = True
             name = getattr(self.function, "__qualname__", type(self.function).__name__)
-            warnings.warn(f"compile: {name} runs eagerly, because {reason}", CompileWarning, 4)
+            warnings.warn(f"compile: {name} runs eagerly, because {reason}", CompileWarning, depth)
 
     @property
     def source(self) -> str:
@@ -161,7 +175,7 @@ class Compiled:
         if self._latest is None:
             why = self.stats.reason or "call the function twice first"
             raise RuntimeError(f"compile: there is no program to show: {why}")
-        return self._latest.source()
+        return self._latest.listing().text
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import itertools
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +12,13 @@ import numpy as np
 from ..backend.namespace import Rows
 from .passes import Plan
 from .program import Buffer, Number, Opaque, Ref, Step, leaves
+
+
+_OPERATORS = {
+    "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "matmul": "@", "equal": "==",
+    "not_equal": "!=", "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=",
+    "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^", "right_shift": ">>",
+}  # fmt: skip
 
 
 class Source:
@@ -34,15 +42,23 @@ class Source:
                 self._step(step)
             else:
                 self._loops(step)
-            done = [b for b in dict.fromkeys(step.reads) if last_use[b] == i and b in self.local]
-            if names := [buffer.name for buffer in done if not buffer.lasts]:
-                self.lines.append(f"del {', '.join(names)}")
+            self._release([b for b in dict.fromkeys(step.reads) if last_use[b] == i])
         self.lines += ["", f"return {self._text(tuple(plan.outputs))}"]
-        inputs = [f"# {buffer.name}: {buffer.shape} {buffer.dtype}" for buffer in plan.inputs]
+        older = [*plan.inputs, *(buffer for buffer in last_use if buffer.kind == "state")]
+        inputs = [f"# {buffer.name}: {_describe(buffer)}" for buffer in older]
         head = f"def step({', '.join(buffer.name for buffer in plan.inputs)}):\n"
         self.text = head + "".join(f"    {line}".rstrip() + "\n" for line in inputs + self.lines)
 
+    def _release(self, done: list[Buffer]) -> None:
+        if names := [buffer.name for buffer in done if buffer in self.local and not buffer.lasts]:
+            self.lines.append(f"del {', '.join(names)}")
+
     def _step(self, step: Step) -> None:
+        line = self._statement(step)
+        shapes = [str(ref.shape) for ref in leaves((step.out, step.results), Ref)]
+        self.lines.append(f"{line}  # {', '.join(shapes)}" if shapes else line)
+
+    def _statement(self, step: Step) -> str:
         self.local.update(ref.buffer for ref in leaves(step.results, Ref))
         args = [
             *map(self._text, step.args),
@@ -60,8 +76,7 @@ class Source:
                 line = f"np.asarray({line})"
         if step.results not in (None, []):
             line = f"{self._text(step.results, '_')} = {line}"
-        shapes = [str(ref.shape) for ref in leaves((step.out, step.results), Ref)]
-        self.lines.append(f"{line}  # {', '.join(shapes)}" if shapes else line)
+        return line
 
     def _loops(self, loops: Any) -> None:
         """A run of compiled loops. It is handed the arrays and numbers that vary."""
@@ -104,7 +119,9 @@ class Source:
             return repr(x)
         if isinstance(x, np.dtype) or (isinstance(x, type) and issubclass(x, np.generic)):
             return f"np.{np.dtype(x)}"
-        x = x.value if type(x) is Opaque else x
+        if type(x) is Opaque:
+            plain = type(x.value) in (str, int, type(None))
+            return repr(x.value) if plain else self._stored(x.value, x.name)
         owner = type(x.__self__).__name__.lower() if hasattr(x, "__self__") else ""
         return self._stored(x, f"{owner}_{getattr(x, '__name__', type(x).__name__).strip('_<>')}")
 
@@ -113,6 +130,44 @@ class Source:
         stem = stem.strip("_") if stem.isidentifier() else "value"
         names = (f"{stem}{n or ''}_" for n in itertools.count())
         return next(name for name in names if self.scope.setdefault(name, x) is x)
+
+
+class Listing(Source):
+    """The same program for a reader: operators, new arrays for results, and no planned memory."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.writes = collections.Counter(b for step in plan.steps for b in step.writes)
+        super().__init__(plan)
+
+    def _release(self, done: list[Buffer]) -> None:
+        """Freeing memory early is of no interest to a reader."""
+
+    def _statement(self, step: Step) -> str:
+        out, symbol = step.out, _OPERATORS.get(step.name)
+        if out is None or step.kwargs:
+            return super()._statement(step)
+        buffer, args = out.buffer, [self._text(x) for x in step.args]
+        new = buffer.kind == "temporary" and buffer not in self.local and out.text == "{}"
+        if step.name == "assign":
+            if not (new and not buffer.shape and type(step.args[0]) in (int, float)):
+                return super()._statement(step)
+            value = f"xp.full((), {args[0]}, {self._text(buffer.dtype)})"
+        elif new and (
+            buffer.shape or self.writes[buffer] == 1
+        ):  # A 0-d result cannot be written to.
+            value = f" {symbol} ".join(args) if symbol else f"xp.{step.name}({', '.join(args)})"
+        elif symbol in ("+", "-", "*", "/", "^") and out.text == "{}" and args[0] == buffer.name:
+            return f"{args[0]}{'[...]' * (buffer.kind == 'state')} {symbol}= {args[1]}"
+        else:
+            return super()._statement(step)
+        self.local.add(buffer)
+        return f"{buffer.name} = {value}"
+
+
+def _describe(buffer: Buffer) -> str:
+    array, text = buffer.array, f"{buffer.shape} {buffer.dtype}"
+    shown = buffer.name.startswith("constant") and type(array) is np.ndarray and array.size <= 8
+    return f"{text}, {np.asarray(array).tolist()}" if shown else text
 
 
 def build(plan: Plan) -> Callable[..., Any]:

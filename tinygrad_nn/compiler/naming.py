@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import keyword
 import re
 
@@ -12,12 +13,13 @@ from ..optim import Optimizer
 from .program import Number, Program, leaves
 from .trace import Trace
 
+_TAKEN = ("xp", "np", "step", "inf", "nan", "slice", "Ellipsis", "Rows")
 _PREFIX = {"forward": "h", "backward": "g", "update": "u"}
 
 
 def _tensor_names(trace: Trace) -> dict[Tensor, str]:
     """A tensor is known by its place in a model if it has one, and otherwise by its path."""
-    reached = list(trace.guards.paths.values())
+    reached = list(trace.reach.paths.values())
     names: dict[Tensor, str] = {}
     for x, path in reached:
         if isinstance(x, Module):
@@ -34,7 +36,7 @@ def _tensor_names(trace: Trace) -> dict[Tensor, str]:
 
 def name_buffers(program: Program, trace: Trace, arguments: list[str], read: list[Tensor]) -> None:
     """`read` holds the tensors whose old gradients follow the arguments in the program's inputs."""
-    uses = collections.Counter(["xp", "np", "step", "inf", "nan", "slice", *keyword.kwlist])
+    uses = collections.Counter([*_TAKEN, *keyword.kwlist])
 
     def unique(text: str, numbered: bool = False) -> str:
         stem = re.sub(r"\W+", "_", text, flags=re.ASCII).strip("_")
@@ -60,3 +62,22 @@ def name_buffers(program: Program, trace: Trace, arguments: list[str], read: lis
             buffer.name = buffer.name or unique(_PREFIX[step.section], True)
         for number in leaves(step.results, Number):
             number.name = unique("n", True)
+    _name_updates(program, {id(x._array): text for x, text in names.items() if x.requires_grad})
+
+
+def _name_updates(program: Program, parameters: dict[int, str]) -> None:
+    """Head each run of an optimizer's rule with the optimizer and the parameter."""
+    optimizer = ""
+    for _, run in itertools.groupby(program.steps, lambda step: step.call):
+        steps = list(run)
+        owner = getattr(steps[-1].args[0], "__self__", None) if steps[-1].name == "host" else None
+        if isinstance(owner, Optimizer):
+            optimizer = type(owner).__name__
+            steps[
+                -1
+            ].origin = f"{optimizer} counts the step, and gives the numbers that vary with it"
+        elif steps[0].origin == "update":
+            arrays = (id(buffer.array) for step in steps for buffer in step.writes)
+            name = next(filter(None, map(parameters.get, arrays)), "a parameter")
+            for step in steps:
+                step.origin = f"{optimizer} updates {name}"

@@ -23,12 +23,12 @@ class Plan(Program):
     arrays: dict[Buffer, Array] = dataclasses.field(default_factory=dict)
 
 
-def optimise(program: Program, fuse: bool = True) -> Plan:
+def optimise(program: Program) -> Plan:
     plan = Plan(**vars(program))
     plan.steps = drop_dead(plan.steps)
     if plan.xp is CPU:
         fold_constants(plan)
-        if fuse and plan.fuse:
+        if plan.fuse:
             require("llvmlite", "fast")
             from . import native
 
@@ -37,7 +37,7 @@ def optimise(program: Program, fuse: bool = True) -> Plan:
             plan.steps = native.bundle(plan.steps)
         else:
             place_temporaries(plan)
-    elif fuse and plan.fuse:
+    elif plan.fuse:
         from . import cuda
 
         plan.steps = cuda.lower(plan.steps)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,6 +11,7 @@ from typing import Any, Literal
 
 from ..backend.dtypes import DType
 from ..backend.namespace import XP, Array, Shape
+from ..mode import escape
 
 # The `xp` functions that write to one of their arguments, and which.
 MUTATES = {"put": 0, "add_at": 0, "add_rows": 0, "minus_one_at": 0, "update_rows": 2}
@@ -64,10 +66,33 @@ class Number:
     value: float
 
 
+def _computed(function: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
+    """Python's arithmetic on a Number works, but its result would be frozen into the trace."""
+
+    def method(self: Number, *others: Any) -> Any:
+        if not all(isinstance(x, int | float | Number) for x in others):
+            return NotImplemented
+        escape("arithmetic on the learning rate in an optimizer's update(); do that in numbers()")
+        operands = (*others, self) if reflected else (self, *others)
+        return function(*(getattr(x, "value", x) for x in operands))
+
+    return method
+
+
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
+    setattr(Number, f"__r{_name}__", _computed(getattr(operator, _name), reflected=True))
+    setattr(Number, f"__{_name}__", _computed(getattr(operator, _name)))
+for _name in ("neg", "abs", "eq", "lt", "le", "gt", "ge"):
+    setattr(Number, f"__{_name}__", _computed(getattr(operator, _name)))
+for _kind in (bool, int, float):
+    setattr(Number, f"__{_kind.__name__}__", _computed(_kind))
+
+
 @dataclass(eq=False)
 class Opaque:
     """An argument of a host call, to be passed as the very object that it is."""
 
+    name: str
     value: Any
 
 

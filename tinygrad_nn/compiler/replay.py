@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import collections
+import dataclasses
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -18,15 +21,15 @@ from .trace import Trace
 
 
 def _layout(grad: Any) -> Any:
-    return None if getattr(grad, "rows", None) else (grad._array.strides, grad._node)
+    return grad._array.strides, grad._node
 
 
 class Replay:
     """The tensors of a call are numbered: first its arguments, then the older ones it can reach."""
 
     def __init__(self, trace: Trace, result: Any, names: list[str]) -> None:
-        self.guards, xp = trace.guards, trace.tracing()
-        self.older = trace.guards.tensors
+        self.guards, xp = trace.reach.guards, trace.tracing()
+        self.older = trace.reach.tensors
         tensors = [*trace.arguments, *self.older]
         grads = [trace.grads[x] for x in tensors]
         self.had_none = [grad is None for grad in grads]
@@ -35,18 +38,24 @@ class Replay:
         named = {id(x._array) for x in self.older}
         self.pinned = [(i, x) for i, x in enumerate(trace.arguments) if id(x._array) in named]
         older = set(self.older)
+        self.not_given = older.difference(trace.arguments)
         self.pinned_grads = [(i, grad) for i, grad in enumerate(grads) if grad in older]
 
         # Gradients that the step uses as it finds them are handed in, as the arguments are.
         if any(xp.known(rows.source) for rows in trace.old_rows):
             trace.refuse("it uses a sparse gradient from before the call")
-        dense = [(i, grad) for i, grad in enumerate(grads) if grad is not None and _layout(grad)]
-        self.read_grads = [(i, _layout(grad)) for i, grad in dense if xp.known(grad._array)]
-        given = [
-            *trace.arguments,
-            *(tensors_grad for i, _ in self.read_grads if (tensors_grad := grads[i]) is not None),
+        dense = [
+            (i, x) for i, x in enumerate(grads) if x is not None and not getattr(x, "rows", None)
         ]
+        self.read_grads = [(i, _layout(grad)) for i, grad in dense if xp.known(grad._array)]
+        used: list[Any] = [grads[i] for i, _ in self.read_grads]
+        given = trace.arguments + used
         inputs = [xp.as_input(x._array) for x in given]
+        self.twins = [sum(x._array is other._array for other in given) for x in given]
+        if max(self.twins[len(trace.arguments) :], default=1) > 1:
+            trace.refuse("it is given a .grad twice, as an argument or as another tensor's")
+        if any(vars(x).keys() - {"rows"} for x in trace.arguments):
+            trace.refuse("a tensor that it is given has attributes of its own")
 
         self.results = Results(trace, tensors, result)
         self.program = Program(xp.real, xp.fuse, inputs, xp.steps, self.results.refs)
@@ -64,7 +73,7 @@ class Replay:
         read = [tensors[i] for i, _ in self.read_grads]
         naming.name_buffers(self.program, trace, names, read)
         self.function: Callable[..., Any] | None = None
-        self.context = quiet_context()
+        self.context, self.must_fuse = quiet_context(), trace.asked
 
     def _overlap(self, these: list[Any], those: list[Any]) -> bool:
         shares = self.program.xp.library.may_share_memory
@@ -81,22 +90,29 @@ class Replay:
                     return True
         if not self.changes_inputs:
             return False
-        changed = [given[i]._array for i in self.changes_inputs]
-        return self._overlap(changed, [*self.state, *(x._array for x in given)])
+        users = collections.Counter(map(storage_of, given + self.older))
+        shares = self.program.xp.library.may_share_memory
+        for i in self.changes_inputs:
+            x, storage = given[i]._array, storage_of(given[i])
+            if storage.exposed or users[storage] > 1:
+                arrays = *self.state, *(other._array for other in given)
+                if sum(shares(x, array) for array in arrays) > self.twins[i]:
+                    return True
+        return False
 
     def mismatch(self, arguments: list[Tensor]) -> str | None:
         """Why this trace does not apply to a call of the same kind, if it does not."""
-        if not self.guards.hold():
-            return self.guards.broken()
+        if changed := self.guards.broken():
+            return changed
         tensors = arguments + self.older
         if [x._grad is None for x in tensors] != self.had_none:
             return "which tensors have a .grad"
         for i, layout in self.read_grads:
             if _layout(tensors[i]._grad) != layout:
                 return "the layout of a .grad"
-        for i, x in self.pinned:
-            if arguments[i] is not x:
-                return "which argument is a tensor that the step also reaches by name"
+        moved = self.pinned and any(arguments[i] is not x for i, x in self.pinned)
+        if moved or not self.not_given.isdisjoint(arguments):
+            return "which argument is a tensor that the step also reaches by name"
         for i, x in self.pinned_grads:
             if tensors[i]._grad is not x:
                 return "which tensor a .grad is"
@@ -105,20 +121,28 @@ class Replay:
         return None
 
     def _given(self, arguments: list[Any], tensors: list[Any]) -> list[Tensor]:
-        return (
-            arguments + [tensors[i]._grad for i, _ in self.read_grads]
-            if self.read_grads
-            else arguments
-        )
+        if not self.read_grads:
+            return arguments
+        return arguments + [tensors[i]._grad for i, _ in self.read_grads]
+
+    def _build(self) -> Callable[..., Any]:
+        try:
+            return emit.build(passes.optimise(self.program))
+        except ImportError as error:  # Numba is there but refuses to load, as with a newer NumPy.
+            if self.must_fuse:
+                raise
+            warnings.warn(f"compile: replaying without fusion: {error}", RuntimeWarning, 4)
+            return emit.build(passes.optimise(dataclasses.replace(self.program, fuse=False)))
 
     def __call__(self, arguments: list[Tensor]) -> Any:
         if self.function is None:
-            self.function = emit.build(passes.optimise(self.program))
+            self.function = self._build()
         tensors = arguments + self.older
         given = self._given(arguments, tensors)
-        for i in self.changes_inputs:
+        if self.changes_inputs:
             with no_grad():
-                check_writable("compiled step", given[i])
+                for i in self.changes_inputs:
+                    check_writable("compiled step", given[i])
         try:
             arrays = self.context.run(self.function, *[x._array for x in given])
         finally:
@@ -129,5 +153,7 @@ class Replay:
                 storage_of(given[i]).stamp[0] = time
         return self.results.rebuild(tensors, arrays)
 
-    def source(self) -> str:
-        return emit.Source(passes.optimise(self.program, fuse=False)).text
+    def listing(self) -> emit.Source:
+        plan = passes.Plan(**vars(self.program))
+        plan.steps = passes.drop_dead(plan.steps)
+        return emit.Listing(plan)

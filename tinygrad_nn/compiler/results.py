@@ -93,7 +93,7 @@ def _builder(trace: Trace, x: Any, number: Callable[[Tensor], int]) -> Callable[
     """A function that builds a value like x from a list of tensors."""
     if isinstance(x, Tensor):
         return operator.itemgetter(number(x))
-    if isinstance(x, PLAIN) or type(x) is Size or id(x) in trace.guards.paths:
+    if isinstance(x, PLAIN) or type(x) is Size or id(x) in trace.reach.paths:
         return lambda tensors: x
     if type(x) in (tuple, list) or hasattr(x, "_make"):
         make, parts = getattr(x, "_make", type(x)), [_builder(trace, part, number) for part in x]

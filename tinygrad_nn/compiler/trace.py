@@ -2,30 +2,44 @@
 
 from __future__ import annotations
 
+import gc
 import importlib.util
+import inspect
+import itertools
 import sys
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from .._tensor import Tensor
 from ..backend.cpu import quiet_context
-from ..backend.devices import CPU
+from ..backend.devices import CPU, NAMESPACES
 from ..backend.namespace import XP, Rows
 from ..backend.random import default_generator
+from ..backward import seed
+from ..errors import require
+from ..gradients import dense
 from ..graph import now
 from ..mode import Hook, mode, watching
-from .guards import PACKAGE, Guards
 from .program import Number, Opaque, mapped
+from .reach import PACKAGE, Reach
 from .tracer import Tracer, Tracing
 
 T = TypeVar("T")
+SEED = "The gradient of the loss with respect to itself"
 _BACKWARD = {f"{PACKAGE}.{name}" for name in ("graph", "ops.nodes", "backward")}
 # Methods that read or set the state that host calls advance: a replay could not repeat them.
 _NOT_REPLAYED = {
     "Generator.__init__", "Generator.manual_seed", "Generator.set_state", "Generator.get_state",
-    "Optimizer.state_dict", "Optimizer.load_state_dict", "LRScheduler.load_state_dict",
+    "Generator.initial_seed", "Optimizer.state_dict", "Optimizer.load_state_dict",
+    "LRScheduler.state_dict", "LRScheduler.load_state_dict",
 }  # fmt: skip
+
+
+def _parameters(function: Callable[..., Any]) -> Iterator[str]:
+    """The names of a function's parameters, the last repeated as for `*args`."""
+    names = list(inspect.signature(function).parameters)
+    return itertools.chain(names, itertools.cycle(names[-1:]))
 
 
 class Trace(Hook):
@@ -33,9 +47,10 @@ class Trace(Hook):
 
     def __init__(self, arguments: list[Tensor], fuse: bool | None) -> None:
         self.arguments, self.asked = arguments, bool(fuse)
-        self.fuse = importlib.util.find_spec("numba") is not None if fuse is None else fuse
+        self.fuse = fuse is not False and importlib.util.find_spec("numba") is not None
         self.problem: str | None = None
-        self.guards = Guards(self.refuse, self._note)
+        self.changed: str | None = None  # State that differed when a host call read it.
+        self.reach = Reach(self.refuse, self._note)
         self.xp: Tracing | None = None
         self.grads: dict[Tensor, Tensor | None] = {}  # Each older tensor, and its `.grad` then.
         self.arrays: set[int] = set()  # The ids of their arrays, and of their gradients'.
@@ -62,7 +77,7 @@ class Trace(Hook):
             self.arrays.add(id(grad._array))
 
     def call(self, function: Callable[..., T], args: Sequence[Any], kwargs: dict[str, Any]) -> T:
-        outer, run = sys.gettrace(), mode.run
+        outer, run, collecting = sys.gettrace(), mode.run, gc.isenabled()
 
         def on_call(frame: types.FrameType, event: Any, arg: Any) -> Any:
             if frame.f_code not in self.seen and not self.problem:
@@ -73,8 +88,9 @@ class Trace(Hook):
             sys.settrace(on_call)
             return local
 
-        mode.run = self.run
         try:
+            mode.run = self.run
+            gc.disable()  # The collector runs finalizers and callbacks that are no part of the step.
             with watching(self):
                 sys.settrace(on_call)
                 try:
@@ -83,20 +99,25 @@ class Trace(Hook):
                     sys.settrace(outer)
         finally:
             mode.run = run
-            self.guards.finish()
+            self.reach.finish()
+            if collecting:
+                gc.enable()
 
     def _enter(self, frame: types.FrameType) -> None:
         code, module = frame.f_code, frame.f_globals.get("__name__") or ""
         self.seen.add(code)
-        if module.partition(".")[0] not in (PACKAGE, "numpy", "cupy"):
-            self.guards.enter(frame)
-        elif code.co_qualname in _NOT_REPLAYED:
-            self.refuse(f"it calls {code.co_qualname}")
+        if module.partition(".")[0] == PACKAGE:
+            if code.co_qualname in _NOT_REPLAYED or code.co_name == "get_lr":
+                self.refuse(f"it calls {code.co_qualname}")
+        elif all(module != array_type.__module__ for array_type in NAMESPACES):
+            self.reach.enter(frame)
 
     def tracing(self, xp: XP = None) -> Tracing:
         """The namespace that records. Its device is that of the first work, or the first tensor."""
         if self.xp is None:
             xp = xp or next((x._xp for x in self.grads), CPU)
+            if xp is CPU and self.asked and not self.fuse:
+                require("numba", "fast")  # Before the step has done anything.
             self.xp = Tracing(xp, self.fuse if xp is CPU else self.asked, self.refuse)
         if xp not in (None, self.xp.real):
             self.refuse("it computes on two devices")
@@ -108,30 +129,40 @@ class Trace(Hook):
         if self.problem:
             args = mapped(lambda x: x.value if type(x) is Number else x, args)
             return self.context.run(function, xp, *args)
-        caller = sys._getframe(1).f_globals["__name__"]
-        self._label(tracing, caller, getattr(function, "__qualname__", ""))
+        if function is dense and any(args[0] is rows for rows in self.old_rows):
+            # An old sparse gradient is written out. A replay does that before its program runs.
+            written = self.context.run(function, xp, *args)
+            self.arrays.add(id(written))
+            return written
+        caller, origin = sys._getframe(1), getattr(function, "__qualname__", "")
+        if caller.f_back and caller.f_back.f_code is seed.__code__:
+            origin = SEED
+        self._label(tracing, caller.f_globals["__name__"], origin)
         result = self.context.run(function, tracing, *mapped(tracing.lift, args))
         return mapped(tracing.lower, result)
 
     def _label(self, tracing: Tracing, caller: str, origin: str) -> None:
-        before = self.section
-        if caller in _BACKWARD:
-            self.section = "backward"
-        elif caller.startswith(f"{PACKAGE}.optim") or (
-            before != "forward" and not mode.grad_enabled
-        ):
-            self.section = "update"
-        elif origin.endswith(".forward") and before == "update":
-            self.section = "forward"
+        section, updating = self.section, caller.startswith(f"{PACKAGE}.optim")
+        if caller in _BACKWARD or origin == SEED:
+            section = "backward"
+        elif updating or (section != "forward" and not mode.grad_enabled):
+            section = "update"
+        elif origin.endswith(".forward") and section == "update":
+            section = "forward"
+        self._enter_section(tracing, section)
+        if "<" not in origin and origin[:1] != "_":
+            tracing.label["origin"] = origin
+
+    def _enter_section(self, tracing: Tracing, section: str) -> None:
         self.calls += 1
-        origin = origin if "<" not in origin and origin[:1] != "_" else ""
-        tracing.label = {"section": self.section, "origin": origin, "call": self.calls}
-        if self.section != before or self.calls == 1:
+        tracing.label = {"section": section, "origin": "", "call": self.calls}
+        if section != self.section or self.calls == 1:
             self._note_cleared(tracing)
+        self.section = section
 
     def _note_cleared(self, tracing: Tracing) -> None:
         """A replay lets go of old gradients where the step did, so that their memory is reused."""
-        dropped = [x for x in self.guards.tensors if x._grad is None and self.grads[x] is not None]
+        dropped = [x for x in self.reach.tensors if x._grad is None and self.grads[x] is not None]
         if dropped := [x for x in dropped if x not in self.cleared]:
             self.cleared.update(dropped)
 
@@ -139,12 +170,15 @@ class Trace(Hook):
                 for x in dropped:
                     x._grad = None
 
-            tracing.add_step("host", (zero_grad,)).origin = ""
+            tracing.add_step("host", (zero_grad,))
 
     def host(self, function: Callable[..., T], args: Sequence[Any]) -> T:
         owner = getattr(function, "__self__", default_generator)
-        if owner is not default_generator and id(owner) not in self.guards.paths:
-            self.refuse(f"it makes a new {type(owner).__name__} on each call")
+        if owner is not default_generator:
+            if id(owner) not in self.reach.paths:
+                self.refuse(f"it makes a new {type(owner).__name__} on each call")
+            # A setting that is changed for this call and then put back would not be on a replay.
+            self.changed = self.changed or self.reach.guards.broken()
         tracer, run = sys.gettrace(), mode.run
         sys.settrace(None)  # What this call reads is read again on each replay.
         mode.run, mode.hooks, hooks = self.context.run, (), mode.hooks
@@ -156,13 +190,14 @@ class Trace(Hook):
         if self.problem:
             return result
         tracing = self.tracing()
+        self._enter_section(tracing, self.section if owner is default_generator else "update")
 
         def live(x: Any) -> Any:
             return Number("", x) if isinstance(x, int | float) else tracing.new(x, "result")
 
         results = mapped(live, result)
-        step = tracing.add_step("host", (function, *map(Opaque, args)))
-        step.results, step.origin = mapped(lambda x: x.ref if type(x) is Tracer else x, results), ""
+        step = tracing.add_step("host", (function, *map(Opaque, _parameters(function), args)))
+        step.results = mapped(lambda x: x.ref if type(x) is Tracer else x, results)
         return mapped(tracing.lower, results)  # type: ignore[no-any-return]
 
     def forward(self, name: str, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:

@@ -26,8 +26,6 @@ _NEVER_STEPS = {"check_labels", "update", "address"}
 class Tracer:
     """An array's values in this call, and where they will be in every call."""
 
-    __array_ufunc__ = None  # So that `array * tracer` comes to us.
-
     def __init__(self, xp: Tracing, value: Array, ref: Ref) -> None:
         self.xp, self.value, self.ref = xp, value, ref
         self.shape, self.strides, self.dtype = value.shape, value.strides, value.dtype
@@ -84,6 +82,13 @@ class Tracer:
         return map(self.__getitem__, range(len(self)))
 
     # A user's op may do anything else with its arrays. That works, but cannot be replayed.
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
+        if method == "__call__" and ufunc.__name__ in TAKE_OUT and not kwargs:
+            return self.xp.record(ufunc.__name__, *args)
+        self.xp.refuse(f"an op calls np.{ufunc.__name__} on an array, and not a function of xp")
+        kwargs = {name: mapped(_value, x) for name, x in kwargs.items()}
+        return getattr(ufunc, method)(*mapped(_value, args), **kwargs)
 
     def __getattr__(self, name: str) -> Any:
         self.xp.refuse(f"an op calls .{name} on an array, and not a function of xp")
@@ -144,10 +149,15 @@ class Tracing(Namespace):
         for name in (_PRIMITIVE | served | {"concatenate"}) - _NEVER_STEPS:
             if name not in vars(Tracing):
                 setattr(self, name, functools.partial(self.record, name))
+        if real is not CPU:  # A GPU's checks raise later, so it has its own way to update.
+            self.checks_pass = functools.partial(self.record, "checks_pass")
+            for name in ("update", "if_checks_pass"):
+                setattr(self, name, functools.partial(getattr(type(real), name), self))
 
     def __getattr__(self, name: str) -> Any:
         self.refuse(f"an op uses xp.{name}, which cannot be traced")
-        return getattr(self.real, name)
+        function = getattr(self.real, name)
+        return lambda *args, **kwargs: function(*mapped(_value, args), **kwargs)
 
     # Between arrays and tracers.
 

@@ -1,0 +1,440 @@
+"""Nothing is silently frozen, and ordinary code does not fall back.
+
+Each script defines `step(x)` and perhaps `between(i)`. It is run once as it is and once with `step`
+compiled, and every result must be the same.
+"""
+
+import random
+import textwrap
+import warnings
+
+import numpy as np
+import pytest
+
+import tinygrad_nn as tn
+from tests.compiler.compare import assert_same, values
+from tinygrad_nn.errors import CompileWarning
+
+CALLS = 12
+PRELUDE = """
+import argparse, collections, dataclasses, functools, itertools, random, types
+import numpy as np
+import tinygrad_nn as tn
+from tinygrad_nn import nn, optim
+from tinygrad_nn.ops.apply import apply
+from tinygrad_nn.ops.op import Op
+
+device = tn.device("cpu")
+model = nn.Sequential(nn.Linear(3, 4), nn.Dropout(0.2), nn.Linear(4, 1))
+opt = optim.Adam(model.parameters(), lr=0.1)
+
+def train(x, opt=opt):
+    opt.zero_grad()
+    loss = model(x).square().mean()
+    loss.backward()
+    opt.step()
+    return loss
+
+def between(i): pass
+def call(step, x): return step(x)
+"""
+
+
+def run(script, compiled):
+    tn.manual_seed(0), np.random.seed(0), random.seed(0)
+    scope = {"__name__": "__main__"}
+    exec(PRELUDE + textwrap.dedent(script), scope)
+    step = scope["step"] = tn.compile(scope["step"], fuse=False) if compiled else scope["step"]
+    results = []
+    for i in range(CALLS):
+        x = tn.tensor(np.sin(np.arange(6.0) * (i + 1)).reshape(2, 3), dtype=tn.float32)
+        results.append(values([scope["call"](step, x), x, *scope["model"].parameters()]))
+        results.append(values(scope["between"](i)))
+    return results, step
+
+
+def compare(script):
+    """Returns the stats and the warnings."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        got, step = run(script, compiled=True)
+    assert_same(got, run(script, compiled=False)[0])
+    stats = step.stats
+    assert stats.traces + stats.replays + stats.eager >= CALLS
+    return stats, [w for w in caught if w.category is CompileWarning]
+
+
+def scripts(table):
+    return pytest.mark.parametrize("name", table)
+
+
+def changing(setup, value, change):
+    """A script whose step reads `value`, which changes once, halfway."""
+    return f"{setup}\ndef step(x): return x * {value}\ndef between(i):\n    if i == 5: {change}"
+
+
+def rule(line):
+    return f"""
+        class Mine(optim.Optimizer):
+            def update(self, group, xp, grad, p, lr): {line}
+        opt = Mine(model.parameters(), dict(lr=0.1))
+        scheduler = optim.lr_scheduler.ExponentialLR(opt, 0.8)
+        def step(x): return train(x, opt), scheduler.step()
+    """
+
+
+def op(expression):
+    return f"""
+        class Mine(Op):
+            def forward(xp, x): return {expression}
+            def backward(xp, grad, y): return grad * y
+        def step(x): return train(apply(Mine, x))
+    """
+
+
+FOLLOWED = {
+    "a global": changing("k = 2", "k", "globals()['k'] = 3"),
+    "the sign of zero": changing("k = 0.0", "1 / (x * k)", "globals()['k'] = -0.0"),
+    "a helper's global": changing("k = 2\ndef f(): return k", "f()", "globals()['k'] = 3"),
+    "a redefined helper": changing("def f(): return 2", "f()", "globals()['f'] = lambda: 3"),
+    "a closure": changing(
+        "f = (lambda k: lambda: k)(2)", "f()", "f.__closure__[0].cell_contents = 3"
+    ),
+    "a dict": changing("c = {'a': {'k': 2}}", "c['a']['k']", "c['a']['k'] = 3"),
+    "a list": changing("c = [1, 2]", "sum(c)", "c.append(3)"),
+    "a set": changing("c = {1}", "sum(c)", "c.pop(), c.add(4)"),
+    "a namespace": changing("c = argparse.Namespace(k=2)", "c.k", "c.k = 3"),
+    "a module": changing("c = types.ModuleType('config'); c.k = 2", "c.k", "c.k = 3"),
+    "a class attribute": changing("class C: k = 2\nc = C()", "c.k", "C.k = 3"),
+    "a shadowed class attribute": changing("class C: k = 2\nc = C()", "c.k", "c.k = 3"),
+    "a new class attribute": changing("class C: pass", "getattr(C, 'k', 2)", "C.k = 3"),
+    "a slot": changing("class C: __slots__ = 'k',\nc = C(); c.k = 2", "c.k", "c.k = 3"),
+    "a property": changing(
+        "class C: k = property(lambda self: self.j); j = 2\nc = C()", "c.k", "c.j = 3"
+    ),
+    "a computed name": changing(
+        "class C: pass\nc = C(); c.k1 = 2; n = 1", "getattr(c, f'k{n}')", "c.k1 = 3"
+    ),
+    "a dataclass as a whole": changing(
+        "@dataclasses.dataclass\nclass C: k: int\nc = C(2)", "dataclasses.astuple(c)[0]", "c.k = 3"
+    ),
+    "a partial": changing("c = [2]; f = functools.partial(sum, c)", "f()", "c[0] = 3"),
+    "an array": changing("a = np.ones(3)", "tn.tensor(a)", "a[1] = 3"),
+    "an array as an operand": changing("a = np.ones(3)", "a", "a[1] = 3"),
+    "a shared array": changing("a = np.ones(3); t = tn.from_numpy(a)", "t", "a[1] = 3"),
+    "a tensor's values": changing("t = tn.ones(3)", "t", "t.mul_(3)"),
+    "a tensor's data": changing("t = tn.ones(3)", "t", "t.data = tn.zeros(3)"),
+    "a layer's setting": changing("m = nn.LeakyReLU(0.1)", "m(x)", "m.negative_slope = 0.5"),
+    "a replaced layer": changing("m = nn.Sequential(nn.Tanh())", "m(x)", "m[0] = nn.ReLU()"),
+    "a module's own attribute": changing(
+        "class M(nn.Module):\n    def forward(self, x): return x * self.k\nm = M(); m.k = 2",
+        "m(x)",
+        "m.k = 3",
+    ),
+    "a new forward hook": changing(
+        "m = nn.Tanh()", "m(x)", "m.register_forward_hook(lambda m, a, y: -y)"
+    ),
+    "a compiled function inside": changing(
+        "k = 2\nf = tn.compile(lambda x: x + k, fuse=False)", "f(x)", "globals()['k'] = 3"
+    ),
+    "a compiled module inside": changing(
+        "m = tn.compile(nn.LeakyReLU(0.1), fuse=False)", "m(x)", "m.negative_slope = 0.5"
+    ),
+    "a closure that only the optimizer calls": """
+        def make(k):
+            class Mine(optim.Optimizer):
+                def update(self, group, xp, grad, p, lr): p -= lr * (grad * k[0])
+            return Mine(model.parameters(), dict(lr=0.1)), k
+        opt, k = make([1.0])
+        def step(x): return train(x, opt)
+        def between(i): k[0] = 1.0 if i < 5 else 0.25
+    """,
+    "the rate, read inside": """
+        def step(x): return train(x) * opt.param_groups[0]["lr"]
+        def between(i): opt.param_groups[0]["lr"] = 0.1 if i < 5 else 0.01
+    """,
+    "an argument that is now a parameter": """
+        w, v = nn.Parameter(tn.ones(3)), nn.Parameter(tn.ones(3))
+        def step(x, p): (x * w * p.exp()).sum().backward()
+        def call(step, x):
+            w.grad = v.grad = None
+            return step(x, chosen), w.grad, v.grad
+        chosen = v
+        def between(i): globals()["chosen"] = v if i < 5 else w
+    """,
+    "arguments that are now one": """
+        def step(a, b): return a.mul_(2) + b
+        def call(step, x): return step(x, x if same else x.clone())
+        same = False
+        def between(i): globals()["same"] = i >= 5
+    """,
+}
+
+ORDINARY = {
+    "a global model and device": "def step(x): return train(x.to(device))",
+    "train() inside": """
+        def step(x):
+            model.train()
+            return train(x)
+        def between(i):
+            if i in (3, 6, 9): model.eval()
+    """,
+    "globals named as attributes are": """
+        def step(x):
+            opt.zero_grad()
+            logits = model(x)
+            loss = logits.mean()
+            loss.backward()
+            opt.step()
+            return {"loss": loss, "logits": logits, "detached": loss.detach(), "n": len(x)}
+        def call(function, x):
+            global loss, mean, step
+            loss = function(x)["loss"]
+            step = mean = loss.item()
+            return loss
+    """,
+    "a trainer with a history": """
+        class Trainer:
+            def __init__(self): self.model, self.opt, self.history, self.epoch = model, opt, [], 0
+            def step(self, x): return train(x, self.opt)
+        trainer = Trainer()
+        step = trainer.step
+        def between(i): trainer.history.append(i); trainer.epoch += 1
+    """,
+    "a module with a history": """
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.body, self.history, self.epoch = model, [], 0
+            def forward(self, x): return self.body(x)
+        model = Net()
+        step = train
+        def between(i): model.history.append(i); model.epoch += 1
+    """,
+    "settings with a counter": """
+        args = types.SimpleNamespace(k=2.0, epoch=0)
+        def step(x): return train(x * args.k)
+        def between(i): args.epoch += 1
+    """,
+    "a notebook's history": """
+        In, Out, _ = [], {}, None
+        step = train
+        def between(i): In.append("cell"); Out[i] = i; globals()[f"_{i}"] = globals()["_"] = i
+    """,
+    "a number that is computed again": """
+        def between(i): globals()["k"] = float("2.5")
+        between(0)
+        def step(x): return x * k
+    """,
+    "NumPy for constants": """
+        def step(x): return train(x / np.sqrt(3) * getattr(x, "ndim"))
+        def between(i): np.random.rand(), random.random()
+    """,
+    "random tensors": """
+        g = tn.Generator().manual_seed(1)
+        def step(x): return x + tn.randn_like(x) + tn.rand(3, generator=g), x[tn.randperm(2)]
+    """,
+    "an update by hand": """
+        def step(x):
+            model(x).mean().backward()
+            with tn.no_grad():
+                for p in model.parameters():
+                    p -= 0.1 * p.grad
+                    p.data -= 0.1 * p.grad.data
+                    p.grad.zero_()
+    """,
+    "a write to an argument": "def step(x): return x.mul_(2) + 1",
+    "a total kept in a tensor": """
+        total = tn.zeros(())
+        def step(x): total.add_(train(x).detach())
+        def between(i): return total
+    """,
+    "a closure for the optimizer": """
+        def step(x):
+            def closure():
+                opt.zero_grad()
+                (loss := model(x).mean()).backward()
+                return loss
+            return opt.step(closure)
+    """,
+    "a gradient penalty": """
+        def step(x):
+            opt.zero_grad()
+            x = x.clone().requires_grad_()
+            (slope,) = tn.autograd.grad(model(x).tanh().sum(), x, create_graph=True)
+            slope.square().sum().backward()
+            opt.step()
+    """,
+    "a custom Function": """
+        class Cube(tn.autograd.Function):
+            @staticmethod
+            def forward(ctx, x):
+                ctx.save_for_backward(x)
+                return x**3
+            @staticmethod
+            def backward(ctx, grad): return 3 * grad * ctx.saved_tensors[0] ** 2
+        model[1].register_forward_hook(lambda module, args, y: Cube.apply(y))
+        step = train
+    """,
+    "a custom Op": op("xp.exp(x)"),
+    "a custom Op on NumPy's functions": op("np.float32(2) * np.exp(x)"),
+    "a custom rule": rule("p -= lr * xp.sign(grad)"),
+    "a custom optimizer on tensors": """
+        class Mine(optim.Optimizer):
+            @tn.no_grad()
+            def step(self):
+                for group in self.param_groups:
+                    for p in group["params"]:
+                        if "v" not in self.state[p]: self.state[p]["v"] = tn.zeros_like(p)
+                        p.sub_(self.state[p]["v"].mul_(0.5).add_(p.grad), alpha=group["lr"])
+        opt = Mine(model.parameters(), dict(lr=0.1))
+        def step(x): return train(x, opt)
+        def between(i): opt.param_groups[0]["lr"] = 0.1 if i < 5 else 0.01
+    """,
+}
+
+SCHEDULER = "scheduler = optim.lr_scheduler.ExponentialLR(opt, 0.8)\n"
+# Each script, with what its warning must say.
+EAGER = {
+    "item": ("def step(x): return x * x.sum().item()", "item()"),
+    "a branch": ("def step(x): return x if x.sum() > 0 else -x", "a branch"),
+    "tolist": ("def step(x): return x.tolist()", "tolist()"),
+    "numpy": ("def step(x): return tn.from_numpy(x.numpy() * 2)", "numpy()"),
+    "printing": ("def step(x): return str(x)", "print"),
+    "a mask": ("def step(x): return x[x > 0]", "shape that depends on values"),
+    "a counter": ("n = 0\ndef step(x):\n global n\n n += 1\n return x * n", "changes n"),
+    "a new global": (
+        "def step(x):\n global last\n last = x * 2\ndef between(i): return last",
+        "changes last",
+    ),
+    "a new closure variable": (
+        """
+        def make():
+            def step(x):
+                nonlocal last
+                last = x * 2
+            return step, lambda i: last
+            last = None
+        step, between = make()
+        """,
+        "changes last",
+    ),
+    "a function's attribute": (
+        "def step(x):\n step.n += 1\n return x * step.n\nstep.n = 0",
+        "changes step.n",
+    ),
+    "an append": ("log = []\ndef step(x): log.append(x)\ndef between(i): return log", "log"),
+    "an append to an argument": (
+        "log = []\ndef step(x, log): log.append(x)\ndef call(step, x): return step(x, log), log",
+        "an argument",
+    ),
+    "a hidden state": (
+        "model.h = tn.zeros(3)\ndef step(x):\n model.h = model.h + x\n return model.h",
+        "model.h",
+    ),
+    "np.random": ("def step(x): return x * np.random.rand()", "random state"),
+    "random": ("def step(x): return x * random.random()", "random state"),
+    "an import inside": (
+        "def step(x):\n from random import random as draw\n return x * draw()",
+        "random state",
+    ),
+    "a NumPy generator": (
+        "g = np.random.default_rng(0)\ndef step(x): return x * g.random()",
+        "random state of g",
+    ),
+    "a new NumPy generator": (
+        "def step(x): return x * np.random.default_rng(0).random()",
+        "np.random",
+    ),
+    "an array, changed inside": (
+        "a = np.zeros(3)\ndef step(x):\n a[0] += 1\n return x * a",
+        "changes a",
+    ),
+    "an iterator": ("c = itertools.count()\ndef step(x): return x * next(c)", "iterator, c"),
+    "an iterator's method": (
+        "c = itertools.count().__next__\ndef step(x): return x * c()",
+        "iterator, c",
+    ),
+    "reseeding": ("def step(x):\n tn.manual_seed(1)\n return x + tn.rand(3)", "manual_seed"),
+    "a scheduled rate, read inside": (
+        SCHEDULER + "def step(x): return train(x), scheduler.step(), opt.param_groups[0]['lr']",
+        "['lr']",
+    ),
+    "the scheduler's rate": (
+        SCHEDULER + "def step(x): return train(x), scheduler.step(), scheduler.get_last_lr()",
+        "_last_lr",
+    ),
+    "a rate that is set and put back": (
+        """
+        def step(x):
+            opt.param_groups[0]["lr"] = 0.5
+            train(x)
+            opt.param_groups[0]["lr"] = 0.1
+        """,
+        "['lr']",
+    ),
+    "the step count": (
+        "def step(x): return train(x) * opt.state[model[0].bias]['step']",
+        "['step']",
+    ),
+    "a new optimizer": (
+        "def step(x): return train(x, optim.SGD(model.parameters(), 0.1))",
+        "a new SGD",
+    ),
+    "arithmetic on the rate": (rule("p += -lr / 2 * grad"), "numbers()"),
+    "an Op on an array's methods": (op("x.cumsum(0)"), ".cumsum"),
+    "an Op on other NumPy functions": (op("np.hypot(x, 1) + np.sort(x)"), "np.hypot"),
+    "a gradient hook": (
+        "model[0].bias.register_hook(lambda g: -g)\nstep = train",
+        "gradient hook",
+    ),
+    "a forward hook that records": (
+        """
+        seen = {}
+        model[0].register_forward_hook(lambda module, args, y: seen.update(y=y))
+        step = train
+        def between(i): return seen
+        """,
+        "seen['y']",
+    ),
+    "a global that never settles": (
+        "k = 0\ndef step(x): return x * k\ndef between(i): globals()['k'] += 1",
+        "8 times, and k changed",
+    ),
+    "an argument's attribute": (
+        "def step(x): return x * x.k\ndef call(step, x):\n x.k = x.sum().item()\n return step(x)",
+        "attributes",
+    ),
+    "arguments that overlap": (
+        "def step(a, b): return a.mul_(2) + b\ndef call(step, x): return step(x[:, 1:], x[:, :2])",
+        "share",
+    ),
+    "a view of an argument": ("def step(x): return x[0]", "clone()"),
+    "an object as the result": (
+        "def step(x): return types.SimpleNamespace(y=-x)\ndef call(step, x): return step(x).y",
+        "SimpleNamespace",
+    ),
+}
+
+
+@scripts(FOLLOWED)
+def test_a_change_between_calls_is_followed_and_replay_goes_on(name):
+    stats, warned = compare(FOLLOWED[name])
+    assert not warned, stats
+    assert stats.replays >= CALLS - 4, stats
+
+
+@scripts(ORDINARY)
+def test_ordinary_code_replays(name):
+    stats, warned = compare(ORDINARY[name])
+    assert not warned, stats
+    assert stats.replays >= CALLS - (5 if name == "train() inside" else 3), stats
+
+
+@scripts(EAGER)
+def test_what_cannot_be_replayed_runs_eagerly_with_one_warning_that_says_why(name):
+    script, cause = EAGER[name]
+    stats, (warning,) = compare(script)
+    assert cause in str(warning.message)
+    assert warning.filename == "<string>"
+    assert stats.replays == 0 < stats.eager

@@ -1,0 +1,118 @@
+"""Fused code at sizes that reach its threads, tiles and ragged edges, and at the ends of floats."""
+
+import numpy as np
+import pytest
+
+import tinygrad_nn as tn
+from tests.compiler.compare import assert_same, replay_and_compare
+from tinygrad_nn.nn import functional as F
+
+pytest.importorskip("numba")
+pytestmark = pytest.mark.usefixtures("must_replay")
+
+
+def uniform(*shape):
+    return np.random.default_rng(shape).uniform(-1, 1, shape).astype(np.float32).astype(float)
+
+
+def integers(high, *shape):
+    return np.random.default_rng(shape).integers(0, high, shape)
+
+
+def product(a, b):
+    return a @ b
+
+
+LARGE = {
+    "a long chain": (lambda a, b: (a * b + 1).tanh(), uniform(300_007), uniform(300_007)),
+    "a transposed operand": (tn.mul, uniform(331, 203), uniform(203, 331).T),
+    "broadcasts": (tn.mul, uniform(67, 1, 35), uniform(53, 1)),
+    "reversed and strided": (tn.mul, uniform(301, 133)[::-1, ::-1], uniform(301, 266)[:, ::2]),
+    "a whole sum": (lambda x: x.square().mean(), uniform(1_000_003)),
+    "sums of rows and columns": (lambda x: (x.sum(0), x.sum(1)), uniform(1003, 77)),
+    "sums of a middle axis": (lambda x: (x.sum(1), x.sum((0, 2))), uniform(21, 130, 19)),
+    "extremes": (lambda x: (x.amax(0), x.amin(1), x.max()), uniform(403, 131)),
+    "softmax": (lambda x: x.softmax(1), uniform(517, 101)),
+    "cross-entropy": (F.cross_entropy, uniform(2001, 10), integers(10, 2001)),
+    "layer norm": (lambda x, w: F.layer_norm(x, (67,), w), uniform(515, 67), uniform(67)),
+    "integers and masks": (
+        lambda i, j: ((i * 3 - j).maximum(j), (i > j) & (j != 2), (i ^ j).float()),
+        integers(9, 211, 173),
+        integers(9, 173),
+    ),
+    "a ragged product": (product, uniform(131, 77), uniform(77, 45)),
+    "a product of transposes": (product, uniform(150, 203).T, uniform(99, 150).T),
+    "a long inner sum": (product, uniform(19, 6002), uniform(6002, 21)),
+    "a flat product": (product, uniform(5, 300), uniform(300, 1001)),
+    "stacked products": (product, uniform(3, 1, 37, 29), uniform(5, 29, 50)),
+    "convolution": (
+        lambda x, w: F.conv2d(x, w, stride=(1, 2), padding=1),
+        uniform(6, 5, 19, 23),
+        uniform(18, 5, 3, 3),
+    ),
+    "pooling": (lambda x: F.max_pool2d(x, 3, 2, 1), uniform(5, 19, 21, 23)),
+    "rows": (lambda i, w: F.embedding(i, w), integers(50, 301, 3), uniform(50, 75)),
+}
+
+
+@pytest.mark.parametrize("name", LARGE)
+def test_a_large_case_equals_eager(name):
+    function, *arrays = LARGE[name]
+    assert replay_and_compare(function, arrays, True).replays == 2
+
+
+@pytest.mark.parametrize(
+    "name", ["a transposed operand", "a whole sum", "sums of rows and columns"]
+)
+def test_a_large_case_keeps_double_precision(name):
+    function, *arrays = LARGE[name]
+    assert replay_and_compare(function, arrays, True, tn.float64).replays == 2
+
+
+def replayed(function, *arrays):
+    compiled, tensors = tn.compile(function, fuse=True), list(map(tn.tensor, arrays))
+    compiled(*map(tn.ones_like, tensors))
+    result = compiled(*tensors)
+    assert compiled.stats.replays == 1
+    return result
+
+
+EDGES = np.float32(
+    [np.nan, np.inf, -np.inf, 0, -0.0, 1, -1, 1e-45, -1e-40, 3e38, -3e38, 88.7, 88.8]
+)
+
+
+@pytest.mark.parametrize("name, ulps", [("exp", 2), ("log", 3), ("tanh", 3)])
+def test_a_series_is_within_a_few_units_in_the_last_place_for_all_kinds_of_float(name, ulps):
+    every_kind = np.arange(0, 2**32, 4099).astype(np.uint32).view(np.float32)
+    x = np.concatenate([EDGES, every_kind, np.linspace(-110, 110, 100_001, dtype=np.float32)])
+    got = replayed(getattr(tn, name), x).numpy()
+    with np.errstate(all="ignore"):
+        exact = getattr(np, name)(x.astype(float))
+        rounded = exact.astype(np.float32)
+    finite = np.isfinite(rounded)
+    np.testing.assert_array_equal(got[~finite], rounded[~finite])
+    np.testing.assert_array_equal(np.signbit(got[finite]), np.signbit(rounded[finite]))
+    assert (abs(got[finite] - exact[finite]) / np.spacing(abs(rounded[finite]))).max() <= ulps
+
+
+def test_nan_and_infinity_pass_through_elementwise_ops():
+    def function(a, b):
+        chosen = a.maximum(b), a.minimum(b), a.clamp(-1, 1), a.relu(), tn.where(a > b, a, b)
+        return *chosen, a * b, a - b, a / b, a * 0, a.sqrt(), a == b, a != b, a <= b, a.bool()
+
+    a, b = np.meshgrid(EDGES, EDGES)
+    for got, expected in zip(replayed(function, a, b), function(tn.tensor(a), tn.tensor(b))):
+        np.testing.assert_array_equal(got, expected)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+def test_nan_and_infinity_reach_just_their_own_sums_and_products(value):
+    def function(x, w):
+        reduced = x.sum(), x.sum(0), x.sum(1), x.amax(0), x.amax(1), x.amin((0, 1))
+        return *reduced, x.softmax(1), x @ w, w.T @ x.T
+
+    x, w = uniform(301, 37).astype(np.float32), uniform(37, 21).astype(np.float32)
+    x[3, 0] = x[-1, -1] = value
+    w[0, 0] = 0
+    assert_same(replayed(function, x, w), function(tn.tensor(x), tn.tensor(w)))

@@ -1,0 +1,94 @@
+"""What takes a process of its own: the disk cache, no Numba, narrow vectors, and fork."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+pytest.importorskip("numba")
+
+STEP = """
+import tinygrad_nn as tn
+x = tn.arange(100_000.0)
+step = tn.compile(lambda x: x * 2 + 1)
+for _ in range(3):
+    assert tn.equal(step(x), x * 2 + 1)
+assert step.stats.replays == 2
+"""
+USED_NUMBA = "import sys; print(sys.modules.get('numba') is not None)"
+
+
+def start(script, cache=None):
+    environment = os.environ | {"OMP_NUM_THREADS": "2"}
+    environment |= {"TINYGRAD_NN_CACHE": str(cache)} if cache else {}
+    command, root = [sys.executable, "-c", script], Path(__file__).parents[2]
+    return subprocess.Popen(command, cwd=root, env=environment, stdout=subprocess.PIPE, text=True)
+
+
+def output(process):
+    try:
+        text = process.communicate(timeout=300)[0]
+    finally:
+        process.kill()
+    assert process.returncode == 0, text
+    return text.strip()
+
+
+def test_the_cache_is_shared_mends_a_damaged_entry_and_spares_the_import_of_numba(tmp_path):
+    for process in [start(STEP, tmp_path) for _ in range(2)]:
+        output(process)
+    entries = list(tmp_path.iterdir())
+    assert len(entries) > 1 and all(map(Path.is_file, entries))
+    cut, flipped = entries[:2]
+    cut.write_bytes(cut.read_bytes()[:20])
+    flipped.write_bytes(flipped.read_bytes()[:-100] + b"\xff" * 100)
+    assert output(start(STEP + USED_NUMBA, tmp_path)) == "True"
+    assert output(start(STEP + USED_NUMBA, tmp_path)) == "False"
+
+
+def test_a_cache_that_cannot_be_written_costs_only_time(tmp_path):
+    (tmp_path / "file").touch()
+    assert output(start(STEP + USED_NUMBA, tmp_path / "file" / "cache")) == "True"
+
+
+def test_without_numba_a_step_replays_on_numpy_and_fusing_names_the_extra():
+    hide = "import sys; sys.modules['numba'] = sys.modules['llvmlite'] = None"
+    ask = "try: tn.compile(abs, fuse=True)(x)\nexcept ImportError as error: print(error)"
+    assert "[fast]" in output(start(hide + STEP + ask))
+
+
+def test_a_numba_that_refuses_to_load_gives_a_warning_and_replay_on_numpy(tmp_path):
+    (tmp_path / "numba.py").write_text("raise ImportError('needs an older NumPy')")
+    setup = f"import sys; sys.path.insert(0, {str(tmp_path)!r}); sys.stderr = sys.stdout"
+    assert "without fusion: needs an older NumPy" in output(start(setup + STEP, tmp_path / "cache"))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_replays_without_its_parents_threads():
+    fork = """
+import os
+child = os.fork()
+assert tn.equal(step(x + 1), x * 2 + 3) and step.stats.replays == 3
+if child:
+    print(os.waitpid(child, 0)[1])
+"""
+    assert output(start(STEP + fork)) == "0"
+
+
+def test_the_kernels_are_right_on_eight_lanes():
+    """The processor is reported without AVX-512, so that this runs the code that AVX2 gets."""
+    script = """
+import llvmlite.binding as llvm
+features = llvm.get_host_cpu_features()
+features.update({name: False for name in features if name.startswith("avx512")})
+llvm.get_host_cpu_features = lambda: features
+
+from tests.compiler import test_kernels as kernels
+from tinygrad_nn.compiler.native import machine
+for name in ("a product of transposes", "sums of rows and columns", "a transposed operand"):
+    kernels.test_a_large_case_equals_eager(name)
+print(machine.LANES)
+"""
+    assert output(start(script)) == "8"

@@ -1,0 +1,57 @@
+"""Every row of the op table, forward and backward, replayed on values that it was not traced on."""
+
+import functools
+import itertools
+import re
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+import tinygrad_nn as tn
+from tests.compiler.compare import replay_and_compare
+from tests.ops.table import TABLE
+from tests.ops.test_random_programs import CLEAR, fit, mask, write_program
+from tests.ops.test_table import every, for_cases
+
+# These warn and run eagerly: a shape depends on the values, or the values leave the device.
+EAGER = {"Tensor.__getitem__/mask", "Tensor.__setitem__/mask", "Tensor.cpu"}
+
+
+def check(row, case, fuse, device="cpu"):
+    stats = replay_and_compare(
+        functools.partial(case.function, tn), case.arrays, fuse, device=device
+    )
+    assert stats.replays == 2 or (row.name in EAGER and stats.reason), stats
+
+
+@every(TABLE)
+def test_a_row_replays_unfused(row, device):
+    if device == "cpu":
+        for_cases(row, 0.1)(lambda case: check(row, case, False))
+    else:
+        check(row, row.example(), False, device)
+
+
+@every(TABLE)
+def test_a_row_replays_fused(row):
+    pytest.importorskip("numba")
+    check(row, row.example(side=5), True)
+
+
+def test_random_programs_of_views_and_writes_replay(fuse):
+    sources = map(write_program, itertools.count())
+    fixed_shapes = (source for source in sources if "[mask(" not in source)
+    count, replayed = settings.default.max_examples * 2 // (8 if fuse else 1), 0
+    for source in itertools.islice(fixed_shapes, count):
+        scope = {"tn": tn, "fit": fit, "mask": mask}
+        exec(source, scope)
+        a, b = np.random.default_rng(0).uniform(-0.7, 0.7, (2, 6))
+        try:
+            stats = replay_and_compare(scope["program"], [a.reshape(2, 3), b.reshape(3, 2)], fuse)
+            assert stats.replays == 2, stats
+            replayed += 1
+        except Exception as error:
+            if type(error) is not RuntimeError or not re.search(CLEAR, str(error)):
+                pytest.fail(f"{error!r}\n{source}")
+    assert replayed > count / 2
