@@ -17,7 +17,7 @@ from tinygrad_nn.errors import CompileWarning
 
 CALLS = 12
 PRELUDE = """
-import argparse, collections, dataclasses, functools, itertools, random, types
+import argparse, collections, dataclasses, functools, itertools, random, threading, types, weakref
 import numpy as np
 import tinygrad_nn as tn
 from tinygrad_nn import nn, optim
@@ -118,6 +118,12 @@ FOLLOWED = {
     "a dataclass as a whole": changing(
         "@dataclasses.dataclass\nclass C: k: int\nc = C(2)", "dataclasses.astuple(c)[0]", "c.k = 3"
     ),
+    "a format string": changing("class C: k = 2\nc = C()", "int('{.k}'.format(c))", "C.k = 3"),
+    "reloaded code": changing("f, g = lambda: 2, lambda: 3", "f()", "f.__code__ = g.__code__"),
+    "a default": changing("def f(k=2): return k", "f()", "f.__defaults__ = (3,)"),
+    "a cached tensor": changing("f = functools.cache(tn.ones)", "f(3)", "f(3).mul_(2)"),
+    "a weak reference": changing("class C: k = 2\nc = weakref.ref(C)", "c().k", "C.k = 3"),
+    "a dict's values": changing("d = {1: 2}; v = d.values()", "sum(v)", "d[1] = 3"),
     "a partial": changing("c = [2]; f = functools.partial(sum, c)", "f()", "c[0] = 3"),
     "an array": changing("a = np.ones(3)", "tn.tensor(a)", "a[1] = 3"),
     "an array as an operand": changing("a = np.ones(3)", "a", "a[1] = 3"),
@@ -178,6 +184,15 @@ ORDINARY = {
             return train(x)
         def between(i):
             if i in (3, 6, 9): model.eval()
+    """,
+    "train() and then eval() inside": """
+        def step(x):
+            model.train()
+            return train(x), model.eval()(x).detach()
+    """,
+    "the model and device as arguments": """
+        def step(model, x, device): return train(model[1](x.to(device)))
+        def call(step, x): return step(model, x, tn.device("cpu"))
     """,
     "globals named as attributes are": """
         def step(x):
@@ -354,6 +369,14 @@ EAGER = {
     "an iterator's method": (
         "c = itertools.count().__next__\ndef step(x): return x * c()",
         "iterator, c",
+    ),
+    "a thread's own state": (
+        "c = threading.local(); c.k = 2\ndef step(x): return x * c.k",
+        "thread to thread",
+    ),
+    "a caught error": (
+        "def step(x):\n try: return x[x.argmax()[None]]\n except IndexError: return -x[:1]",
+        "catches an error",
     ),
     "reseeding": ("def step(x):\n tn.manual_seed(1)\n return x + tn.rand(3)", "manual_seed"),
     "a scheduled rate, read inside": (

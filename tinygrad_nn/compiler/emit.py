@@ -13,7 +13,6 @@ from ..backend.namespace import Rows
 from .passes import Plan
 from .program import Buffer, Number, Opaque, Ref, Step, leaves
 
-
 _OPERATORS = {
     "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "matmul": "@", "equal": "==",
     "not_equal": "!=", "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=",

@@ -13,7 +13,9 @@ from typing import Any
 
 import numpy as np
 
-PLAIN = (int, float, complex, bool, str, bytes, type(None), range, np.generic, np.dtype)
+from ..backend.devices import device
+
+PLAIN = (int, float, complex, bool, str, bytes, type(None), range, np.generic, np.dtype, device)
 _GONE = (KeyError, AttributeError, ValueError)  # A deleted key, attribute or closure variable.
 
 

@@ -6,12 +6,15 @@ import array
 import collections
 import dis
 import functools
+import gc
 import io
 import pickle
 import random
 import sys
+import threading
 import types
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import weakref
+from collections.abc import Callable, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any
 
 import numpy as np
@@ -30,9 +33,10 @@ MOST_ARRAY_BYTES = 2**20
 # Code that names one of these can reach an attribute without naming it.
 _ANY_NAME = {
     "getattr", "hasattr", "setattr", "vars", "__dict__", "__getattribute__", "attrgetter",
-    "globals", "eval", "exec", "asdict", "astuple",
+    "globals", "eval", "exec", "asdict", "astuple", "format",
 }  # fmt: skip
 _OUTSIDE = {"logging", "threading", "_thread", "tqdm"}  # Their state is no part of a computation.
+_CACHED = type(functools.cache(int))
 _READ_BY = {"_last_lr": "get_last_lr", "_stream": "stream"}  # Private state, and what shows it.
 
 
@@ -75,6 +79,8 @@ class Reach:
         self.guards, self.refuse, self.on_tensor = Guards(), refuse, on_tensor
         self.paths: dict[int, tuple[Any, str]] = {}  # Each object reached, and how, by its id.
         self.tensors: list[Tensor] = []
+        self.settings = Guards()  # Those of the guards that are on what host calls read.
+        self.host_tables: set[int] = set()
         self.names: set[str] = set()
         self.waiting: dict[str, list[Item]] = collections.defaultdict(list)
         self.watched: set[tuple[int, str]] = set()
@@ -154,6 +160,16 @@ class Reach:
             self.queue.extend((getattr(x, name, None), path) for name in ("__self__", "__func__"))
         elif isinstance(x, functools.partial):
             self.queue.extend((part, path) for part in (x.func, x.args, x.keywords))
+        elif isinstance(x, weakref.ref):
+            self.queue.append((x(), path))
+        elif isinstance(x, threading.local):
+            self.refuse(f"it can reach {path}, which differs from thread to thread")
+        elif isinstance(x, _CACHED):
+            self.guards.copy(lambda: x.cache_info().misses, f"the cache of {path}")
+            for held in gc.get_referents(x):  # Its results, or a dict of them.
+                results = held.values() if type(held) is dict else [held]
+                self.queue.extend((y, path) for y in results if isinstance(y, Tensor))
+            self.queue.append((x.__wrapped__, path))
         elif isinstance(x, types.ModuleType):
             self._module(x, path)
         elif isinstance(x, type):
@@ -186,7 +202,10 @@ class Reach:
             else:
                 self._attribute(cell, "cell_contents", name)
         if _is_users(x.__module__):
-            self.queue.extend((part, path) for part in (x.__defaults__, x.__kwdefaults__))
+            self.guards.attribute(x, "__code__", f"the code of {path}")  # As a notebook reloads it.
+            for name in ("__defaults__", "__kwdefaults__"):
+                if getattr(x, name):
+                    self._attribute(x, name, f"the defaults of {path}")
             self._table(vars(x), path)
 
     def _module(self, x: types.ModuleType, path: str) -> None:
@@ -202,7 +221,7 @@ class Reach:
             self._view(x.keys(), path, [path] * len(x))
             keys = (repr(key) if isinstance(key, PLAIN) else "..." for key in x)
             self._view(x.values(), path, [f"{path}[{key}]" for key in keys])
-        elif isinstance(x, list | set | collections.deque):
+        elif isinstance(x, list | set | collections.deque | KeysView | ValuesView):
             self._view(x, path, [f"{path}[{i}]" for i in range(len(x))])
         elif isinstance(x, tuple | frozenset):
             self.queue.extend((item, f"{path}[{i}]") for i, item in enumerate(x))
@@ -222,6 +241,7 @@ class Reach:
             self._optimizer(x, path)
         libraries = [base for base in kind.__mro__ if not _read_only_by_name(base)]
         if isinstance(x, LRScheduler | Generator):  # Their work is host calls, which are rerun.
+            self.host_tables.add(id(table))
             self._named(table, path, wildcard=False)
         elif libraries == [Module]:
             self._table(table, path)
@@ -244,6 +264,7 @@ class Reach:
         for tables, live, holder in ((groups, "lr", "param_groups"), (states, "step", "state")):
             for table, where in tables:
                 self.paths.setdefault(id(table), (table, where))
+                self.host_tables.add(id(table))
                 self.guards.size(table, where)
                 for key in table:
                     item = table, key, f"{where}[{key!r}]"
@@ -282,6 +303,8 @@ class Reach:
         if key in table and (id(table), key) not in self.watched:
             self.watched.add((id(table), key))
             self.guards.item(table, key, label)
+            if id(table) in self.host_tables:
+                self.settings.item(table, key, label)
             self.queue.append((table[key], label))
 
     def _attribute(self, x: Any, name: str, label: str) -> None:

@@ -90,7 +90,7 @@ class Trace(Hook):
 
         try:
             mode.run = self.run
-            gc.disable()  # The collector runs finalizers and callbacks that are no part of the step.
+            gc.disable()  # It would run finalizers and callbacks that are no part of the step.
             with watching(self):
                 sys.settrace(on_call)
                 try:
@@ -138,7 +138,11 @@ class Trace(Hook):
         if caller.f_back and caller.f_back.f_code is seed.__code__:
             origin = SEED
         self._label(tracing, caller.f_globals["__name__"], origin)
-        result = self.context.run(function, tracing, *mapped(tracing.lift, args))
+        try:
+            result = self.context.run(function, tracing, *mapped(tracing.lift, args))
+        except IndexError:
+            self.refuse("it catches an error that depends on values")
+            raise
         return mapped(tracing.lower, result)
 
     def _label(self, tracing: Tracing, caller: str, origin: str) -> None:
@@ -178,7 +182,7 @@ class Trace(Hook):
             if id(owner) not in self.reach.paths:
                 self.refuse(f"it makes a new {type(owner).__name__} on each call")
             # A setting that is changed for this call and then put back would not be on a replay.
-            self.changed = self.changed or self.reach.guards.broken()
+            self.changed = self.changed or self.reach.settings.broken()
         tracer, run = sys.gettrace(), mode.run
         sys.settrace(None)  # What this call reads is read again on each replay.
         mode.run, mode.hooks, hooks = self.context.run, (), mode.hooks
