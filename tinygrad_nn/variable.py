@@ -35,24 +35,23 @@ class Storage:
 class View:
     """How a tensor was cut from its base, so that it can be cut again after the base changes."""
 
-    __slots__ = ("base", "base_node", "cut", "previous", "tracked")
+    __slots__ = ("base", "base_node", "cut", "options", "previous", "tracked")
 
-    def __init__(self, source: Tensor, cut: Callable[[Tensor], Tensor], tracked: bool) -> None:
+    def __init__(self, source: Tensor, cut: Any, options: tuple[Any, ...], tracked: bool) -> None:
         self.previous = previous = source._view
         self.base: Tensor = source if previous is None else previous.base
         self.base_node = self.base._node
-        self.cut = cut
+        self.cut, self.options = cut, options  # It is cut(source, *options).
         # A view made under no_grad stands outside the graph, and so does any view of it.
         self.tracked: bool = tracked and (previous is None or previous.tracked)
 
     def replay(self, x: Tensor) -> Tensor:
         """Cut x as this view was cut from the base."""
-        cuts, view = [], self
-        while view.previous is not None:
-            cuts.append(view.cut)
-            view = view.previous
-        for cut in (view.cut, *reversed(cuts)):
-            x = cut(x)
+        views = [self]
+        while views[-1].previous is not None:
+            views.append(views[-1].previous)
+        for view in reversed(views):
+            x = view.cut(x, *view.options)
         return x
 
 

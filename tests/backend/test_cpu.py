@@ -46,10 +46,10 @@ def products(random, dtype):
 
 
 def choices(random, dtype):
-    x = values(random, (6, 5), dtype)
+    x = values(random, (60, 15), dtype)
     x[0, :3] = np.nan, np.inf, -np.inf
     for a, b in itertools.product(
-        (*layouts(x), x[0], x[0, 0, ...], x.astype(np.float16)), (0, 1, x)
+        (*layouts(x), x[0], x[0, 0, ...], x.astype(np.float16)), (0, 1, -np.inf, x)
     ):
         yield x[::-1] > 0, a, b
     yield np.array(True), x[1, 1, ...], 0
@@ -75,8 +75,46 @@ def scalings(random, dtype):
             yield x, *pair
 
 
+def divisions(random, dtype):
+    a, b = values(random, (2, 40, 30), dtype)
+    whole = (a * 20).round()
+    yield from ((a, b), (a, 0.1), (3, b), (whole, 3), (whole, -2.0), (a * 1e12, b), (a[0], b))
+    yield from ((a, np.where(b > 1, edge, b)) for edge in (0, np.inf, np.nan))
+
+
+def scatters(random, dtype):
+    rows, columns, every = *random.integers(-6, 6, (2, 40, 30)), slice(None)
+    for index in (
+        (rows,),
+        (rows, columns[0]),
+        (every, rows),
+        (every, every, rows % 3),
+        (rows, every, columns % 3),
+        (rows, rows, 0 * rows),
+    ):
+        for x in layouts(values(random, (6, 6, 3), dtype)):
+            yield x, index, values(random, x[index].shape, dtype)
+    yield (
+        values(random, (200, 3), dtype),
+        (abs(rows).astype(np.uint8), columns % 3),
+        values(random, 30, dtype),
+    )
+
+
+def rankings(random, dtype):
+    x = random.permutation(100 * 90).reshape(100, 90).astype(dtype)
+    x[3, 4] = np.nan
+    return itertools.product(list(layouts(x))[:-1], (0, 1, 7, 90), (0, 1), (False, True))
+
+
 def sparse_products(random, dtype):
-    for count, rows, sources, width in ((0, 3, 3, 2), (50, 4, 5, 8), (20_000, 9000, 300, 2)):
+    for count, rows, sources, width in (
+        (0, 3, 3, 2),
+        (50, 4, 5, 8),
+        (20_000, 9000, 300, 2),
+        (3000, 20, 3000, 8),
+        (3000, 700, 3000, 2),
+    ):
         ids, picks = random.integers(0, rows, count), random.integers(0, sources, count)
         source = values(random, (sources, width), dtype)
         spoiled = np.where(random.random(source.shape) < 0.05, np.inf, source)
@@ -117,6 +155,11 @@ CASES = {
     "distinct": lambda r, t: [
         (r.integers(0, 50, n), limit) for n in (0, 80) for limit in (50, 10**6)
     ],
+    "broadcast_to": lambda r, t: [(values(r, s, t), (2, 3)) for s in ((1,), (1, 1), (3,), (2, 3))],
+    "floor_divide": divisions,
+    "remainder": divisions,
+    "first_in_order": rankings,
+    "add_at": scatters,
     "add_rows": sparse_products,
     "window_products": windowed,
 }
@@ -125,7 +168,7 @@ CASES = {
 def run(namespace, name, case):
     """The results. A kernel that writes to its first argument gets a copy of it."""
     first, *args = case
-    first = first.copy("K") if name in ("add_rows", "minus_one_at") else first
+    first = first.copy("K") if name in ("add_at", "add_rows", "minus_one_at") else first
     keywords = args.pop() if args and isinstance(args[-1], dict) else {}
     result = quiet_context().run(getattr(namespace, name), first, *args, **keywords)
     return result if isinstance(result, tuple) else [first if result is None else result]
@@ -160,3 +203,9 @@ def test_labels_are_counted_or_refused_as_the_reference_does(labels, ignore):
 
 def test_every_kernel_is_compared():
     assert {name for name in vars(NumPy) if name[0] != "_"} == {*CASES, "check_labels"}
+
+
+@pytest.mark.parametrize("name", ["floor_divide", "remainder"])
+def test_division_by_way_of_float64_is_exact(name):
+    for case in divisions(np.random.default_rng(0), np.float32):
+        np.testing.assert_array_equal(run(KERNELS, name, case), run(REFERENCE, name, case))

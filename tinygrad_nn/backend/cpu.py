@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from . import unfold
+from . import scatter, unfold
 from .namespace import Array, Axes, Index, Namespace, Shape
 
 SMALL = 4096  # Below this many elements, the call with the least overhead wins.
@@ -86,16 +86,48 @@ class NumPy(Namespace):
         return _max_reduce(x, axis, None, None, keepdims)
 
     def where(self, mask: Index, a: Array, b: Array) -> Array:
-        """np.where branches per element. To choose zero, multiply the bits by the mask instead."""
-        if type(b) is int and b == 0 and type(a) is np.ndarray and a.dtype.kind == "f":
-            return np.asarray(a.view(_SAME_WIDTH[a.itemsize]) * mask).view(a.dtype)
-        return np.where(mask, a, b)
+        """np.where branches on each element. Multiplying bits by the mask does not."""
+        if mask.size < 512 or (dtype := np.result_type(a, b)).kind != "f":
+            return np.where(mask, a, b)
+        bits = _SAME_WIDTH[dtype.itemsize]
+        if type(b) is int and b == 0:
+            return (np.asarray(a, dtype).view(bits) * mask).view(dtype)
+        a, b = (np.asarray(x, dtype).view(bits) for x in (a, b))
+        chosen = (a ^ b) * mask
+        chosen ^= b
+        return chosen.view(dtype)
+
+    def broadcast_to(self, x: Array, shape: Shape) -> Array:
+        """np.broadcast_to takes microseconds, which every `sum` would pay in its backward pass."""
+        if x.size == 1 and type(x) is np.ndarray and len(shape) >= x.ndim:
+            return np.ndarray(shape, x.dtype, x, 0, (0,) * len(shape))
+        return x[...] if x.shape == shape else np.broadcast_to(x, shape)
+
+    def floor_divide(self, a: Array, b: Array, out: Array | None = None) -> Array:
+        found = _divided(a, b)
+        return np.floor_divide(a, b, out) if found is None else _narrowed(found, out)
+
+    def remainder(self, a: Array, b: Array, out: Array | None = None) -> Array:
+        found = _divided(a, b)
+        if found is None:
+            return np.remainder(a, b, out)
+        return _narrowed(np.copysign(a - found * np.asarray(b, np.float32), b), out)
+
+    def first_in_order(self, x: Array, count: int, axis: int, descending: bool) -> Index:
+        """Partitioning finds the few that are wanted, and only those are sorted."""
+        n = x.shape[axis]
+        if x.size < SMALL or not 0 < count < n / 4:
+            return super().first_in_order(x, count, axis, descending)
+        part = np.argpartition(x, n - count if descending else count - 1, axis)
+        part = np.sort(part.take(range(n - count, n) if descending else range(count), axis), axis)
+        order = super().first_in_order(np.take_along_axis(x, part, axis), count, axis, descending)
+        return np.take_along_axis(part, order, axis)
 
     def clip(self, x: Array, low: float, high: float, out: Array | None = None) -> Array:
         return x.clip(low, high, out=out)
 
     def take(self, x: Array, index: tuple[Any, ...]) -> Array:
-        if len(index) == 1 and x.flags.c_contiguous:
+        if len(index) == 1 and x.flags.c_contiguous and type(index[0]) is np.ndarray:
             return x.take(index[0], 0)
         return x[index]
 
@@ -148,38 +180,9 @@ class NumPy(Namespace):
         y += offset
         return y  # type: ignore[no-any-return]
 
-    def distinct(self, ids: Index, limit: int) -> tuple[Index, Index]:
-        """Ticking off a table is faster than sorting, unless the table is far the larger."""
-        if limit > 64 * len(ids):
-            return super().distinct(ids, limit)
-        seen, place = np.zeros(limit, bool), np.empty(limit, np.intp)
-        seen[ids] = True
-        found = seen.nonzero()[0]
-        place[found] = np.arange(len(found))
-        return found, place.take(ids)
-
-    def add_rows(
-        self, out: Array, ids: Index, source: Array, picks: Index, weights: Array | None
-    ) -> None:
-        """np.add.at goes element by element. Use a dense product if the matrix is dense enough."""
-        for at in range(0, len(ids), 2 * SMALL):
-            span = slice(at, at + 2 * SMALL)
-            scales = None if weights is None else weights[span]
-            targets, rows = self.distinct(ids[span], len(out))
-            used, columns = self.distinct(picks[span], len(source))
-            cells, total = len(targets) * len(used), None
-            if cells <= len(rows) * 2 * out.shape[1]:
-                matrix = np.zeros(cells, out.dtype)
-                entries = out.dtype.type(1) if scales is None else scales
-                np.add.at(matrix, rows * len(used) + columns, entries)
-                total = matrix.reshape(len(targets), -1) @ self.take(source, (used,))
-            if total is None or np.isnan(total.max(initial=0)):  # 0·inf would spread NaN around.
-                total = _sum_sorted(rows, source, picks[span], scales)
-            if len(targets) == len(out):
-                out += total
-            else:
-                out[targets] += total
-
+    add_at = staticmethod(scatter.add_at)
+    add_rows = staticmethod(scatter.add_rows)
+    distinct = staticmethod(scatter.distinct)
     window_products = staticmethod(unfold.window_products)
 
 
@@ -189,10 +192,14 @@ def _halves(functions: tuple[str, ...], dtype: Any) -> tuple[Array, Array]:
     return half, 1 - half
 
 
-def _sum_sorted(rows: Index, source: Array, picks: Index, weights: Array | None) -> Array:
-    """`add_rows` into zeros, where `rows` has no gaps: bring each row's terms together and add."""
-    order = rows.argsort(kind="stable")
-    terms = source[picks[order]]
-    if weights is not None:
-        terms *= weights[order, None]
-    return np.add.reduceat(terms, np.diff(rows[order], prepend=-1).nonzero()[0], 0)
+def _divided(a: Array, b: Array) -> Array | None:
+    """floor(a / b) for float32, which float64 finds exactly, and far faster than NumPy's fmod."""
+    if max(np.size(a), np.size(b)) < 512 or np.result_type(a, b) != np.float32:
+        return None
+    quotient = np.divide(np.asarray(a, np.float32), np.asarray(b, np.float32), dtype=np.float64)
+    exact = quotient.size and np.abs(quotient).max() < 2**22 and np.isfinite(b).all()
+    return np.floor(quotient) if exact else None
+
+
+def _narrowed(x: Array, out: Array | None) -> Array:
+    return np.positive(x, out, dtype=np.float32, casting="same_kind")

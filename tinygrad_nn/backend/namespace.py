@@ -219,6 +219,15 @@ class Namespace:
     def argsort(xp: XP, x: Array, axis: int) -> Index:
         return xp.library.argsort(x, axis, kind="stable")
 
+    def first_in_order(xp: XP, x: Array, count: int, axis: int, descending: bool) -> Index:
+        """The indices that sort x, up to `count` of them. NaN counts as the largest value."""
+        before = (slice(None),) * axis
+        if not descending:
+            order = xp.argsort(x, axis)
+            return order if count == x.shape[axis] else xp.copy(order[*before, :count])
+        backwards = xp.argsort(x[*before, ::-1], axis)[*before, ::-1]  # Ties keep their order.
+        return x.shape[axis] - 1 - backwards[*before, :count]
+
     # Arithmetic.
 
     def add_into(xp: XP, total: Array, part: Array) -> Array:

@@ -5,15 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ..backend.namespace import XP, Array, Index
+from ..backend.namespace import XP, Array
 from .op import Op
 
 _C, _K = math.sqrt(2 / math.pi), 0.044715  # The constants of GELU's tanh form.
-
-
-def _choose(xp: XP, mask: Index, a: Array, b: Array) -> Array:
-    """where(mask, a, b). Choosing against zero needs no branch, so twice that is still faster."""
-    return xp.where(mask, a, 0) + xp.where(~mask, b, 0)
 
 
 def _rounded_corner(xp: XP, x: Array) -> Array:
@@ -27,10 +22,10 @@ class LeakyRelu(Op):
     floating = True
 
     def forward(xp: XP, x: Array, slope: float) -> Array:
-        return xp.maximum(x, x * slope) if 0 < slope <= 1 else _choose(xp, x > 0, x, x * slope)
+        return xp.maximum(x, x * slope) if 0 < slope <= 1 else xp.where(x > 0, x, x * slope)
 
     def backward(xp: XP, grad: Array, x: Array, slope: float) -> Array:
-        return _choose(xp, x > 0, grad, grad * slope)
+        return xp.where(x > 0, grad, grad * slope)
 
 
 class Hardtanh(Op):
@@ -55,7 +50,7 @@ class Elu(Op):
 
     def backward(xp: XP, grad: Array, x: Array, alpha: float) -> Array:
         part = grad * xp.exp(xp.clip(x, -math.inf, 0))
-        return part if alpha == 1 else _choose(xp, x > 0, part, part * alpha)
+        return part if alpha == 1 else xp.where(x > 0, part, part * alpha)
 
 
 class Silu(Op):
@@ -79,11 +74,11 @@ class Softplus(Op):
     def forward(xp: XP, x: Array, beta: float, threshold: float) -> Array:
         z = x * beta
         smooth = (xp.clip(z, 0, math.inf) + _rounded_corner(xp, z)) / beta
-        return _choose(xp, z > threshold, x, smooth)
+        return xp.where(z > threshold, x, smooth)
 
     def backward(xp: XP, grad: Array, x: Array, beta: float, threshold: float) -> Array:
         z = x * beta
-        return _choose(xp, z > threshold, grad, grad * xp.sigmoid(z))
+        return xp.where(z > threshold, grad, grad * xp.sigmoid(z))
 
 
 class LogSigmoid(Op):

@@ -46,9 +46,8 @@ def apply(op: type[Op], *inputs: Any) -> Tensor:
                 alike = False
         arrays.append(x)
         parents.append(parent)
-    if (like is None or not alike or (dtype is not float32 and dtype.kind != "f")) and (
-        ready := _promote(op, inputs)
-    ):
+    settled = alike and like is not None and (dtype is float32 or _stays(op, dtype, arrays))
+    if not settled and (ready := _promote(op, inputs)):
         return apply(op, *ready)
 
     xp = NAMESPACES[type(like)]
@@ -117,6 +116,16 @@ def cast(x: Tensor, dtype: dtypes.DType) -> Tensor:
 def constant(value: Any, dtype: dtypes.DType, xp: XP, shape: Shape = ()) -> Tensor:
     """A number as a Tensor."""
     return wrap(mode.run(lambda xp: xp.full(shape, value, dtype), xp))
+
+
+def _stays(op: type[Op], dtype: dtypes.DType, arrays: list[Any]) -> bool:
+    """Whether operands of one dtype, with any numbers among them, plainly need no other."""
+    return dtype.kind == "f" or (
+        dtype.kind == "i"
+        and op.operands[-1 if op.variadic else 0]
+        and not op.floating
+        and float not in map(type, arrays)
+    )
 
 
 def _promote(op: type[Op], inputs: tuple[Any, ...]) -> list[Any] | None:

@@ -6,6 +6,7 @@ reads windows, and `spread` gives back to them. Either finds the weight's gradie
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from ..backend.namespace import XP, Array, Shape
 from ..errors import ShapeError
 from .apply import apply
+from .elementwise import add
 from .index import ALL, Spread
 from .op import Op
 from .shape import cat
@@ -145,16 +147,10 @@ class ConvTranspose(Op):
         return channels_first(xp, dx), dweight, xp.sum(grad, (0, 1, 2)) if needs[2] else None
 
 
-def _in_groups(
-    op: str,
-    convolve: Callable[..., Tensor],
-    x: Tensor,
-    weight: Tensor,
-    bias: Tensor | None,
-    groups: int,
-    channels: Shape,
-) -> Tensor:
-    """Check the channels (in, out), then convolve each group of them alone."""
+def _check_channels(
+    op: str, x: Tensor, weight: Tensor, bias: Tensor | None, groups: int, channels: Shape
+) -> None:
+    """`channels` is how many the weight takes in, and gives out."""
     if groups < 1 or len(weight) % groups:
         raise ShapeError(f"{op}: {groups} groups do not divide a weight of {tuple(weight.shape)}")
     if x.size(1) != channels[0]:
@@ -164,6 +160,20 @@ def _in_groups(
         )
     if bias is not None and bias.shape != channels[1:]:
         raise ShapeError(f"{op}: the bias must have shape {channels[1:]}, not {tuple(bias.shape)}")
+
+
+def _depthwise(x: Tensor, weight: Tensor, bias: Tensor | None, window: Window) -> Tensor:
+    """With one input channel to a group there is nothing to sum over but the taps."""
+    x = x if len(weight) == x.size(1) else x.repeat_interleave(len(weight) // x.size(1), 1)
+    taps, padded = window.taps(window.counts(x.shape[2:])), zero_padded(x, window).movedim(1, 3)
+    kernel = weight[:, 0].movedim(0, 2).contiguous()
+    y = functools.reduce(add, (padded[:, *pixels] * kernel[tap] for tap, pixels in taps))
+    return (y if bias is None else y + bias).movedim(3, 1)
+
+
+def _in_groups(
+    convolve: Callable[..., Tensor], x: Tensor, weight: Tensor, bias: Tensor | None, groups: int
+) -> Tensor:
     if groups == 1:
         return convolve(x, weight, bias)
     biases = [None] * groups if bias is None else bias.chunk(groups)
@@ -203,7 +213,10 @@ def _conv(dims: int) -> Callable[..., Tensor]:
         window.check(op, x)
         channels = (weight.size(1) * groups, len(weight))
         kernel = as_images(op, weight, dims)
-        y = _in_groups(op, lambda *ts: apply(Conv, *ts, window), x, kernel, bias, groups, channels)
+        _check_channels(op, x, kernel, bias, groups, channels)
+        if groups > 4 and weight.size(1) == 1:
+            return as_given(_depthwise(x, kernel, bias, window), input, dims)
+        y = _in_groups(lambda *tensors: apply(Conv, *tensors, window), x, kernel, bias, groups)
         return as_given(y, input, dims)
 
     conv.__name__ = conv.__qualname__ = op
@@ -239,5 +252,5 @@ def conv_transpose2d(
     def convolve(*tensors: Tensor | None) -> Tensor:
         return apply(ConvTranspose, *tensors, window, sides)
 
-    y = _in_groups(op, convolve, x, weight, bias, groups, (len(weight), weight.size(1) * groups))
-    return as_given(y, input, 2)
+    _check_channels(op, x, weight, bias, groups, (len(weight), weight.size(1) * groups))
+    return as_given(_in_groups(convolve, x, weight, bias, groups), input, 2)

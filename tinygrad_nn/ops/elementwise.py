@@ -108,13 +108,13 @@ class Remainder(Op):
     """y = a - b·floor(a / b)."""
 
     def forward(xp: XP, a: Array, b: Array) -> Array:
-        return a % b
+        return xp.remainder(a, b)
 
     def backward_a(xp: XP, grad: Array) -> Array:
         return grad
 
     def backward_b(xp: XP, grad: Array, a: Array, b: Array) -> Array:
-        return -grad * (a // b)
+        return -grad * xp.floor_divide(a, b)
 
 
 class Sqrt(Op):
@@ -189,7 +189,7 @@ class FloorDivide(Op):
     """y = floor(a / b), which is constant between its steps."""
 
     def forward(xp: XP, a: Array, b: Array) -> Array:
-        return a // b
+        return xp.floor_divide(a, b)
 
     def backward(xp: XP, grad: Array) -> tuple[Array, Array]:
         return xp.zeros_like(grad), xp.zeros_like(grad)

@@ -20,22 +20,12 @@ from .arguments import axis_of, check_integers, numpy_names
 from .elementwise import masked_fill, one_value, where
 from .op import Op
 from .shape import along
-from .views import Put, apply_view, check_writable, fitted, grids, write
+from .views import Put, Slice, apply_view, check_writable, fitted, grids, select, write
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
 ALL = slice(None)
-
-
-class Slice(Op):
-    """y = x[index] for integers and slices: a view. The rest of x gets no gradient."""
-
-    def forward(xp: XP, x: Array, index: tuple[Any, ...]) -> Array:
-        return x[index]
-
-    def backward(xp: XP, grad: Array, x_shape: Shape, index: tuple[Any, ...]) -> Array:
-        return xp.patch(x_shape, index, grad)
 
 
 class Take(Op):
@@ -55,7 +45,7 @@ class Spread(Op):
         return dense(xp, xp.patch(shape, index, values))
 
     def backward(xp: XP, grad: Array, *index: Index) -> Array:
-        return xp.take(grad, index) if any(hasattr(i, "shape") for i in index) else grad[index]
+        return select(xp, grad, index)
 
 
 class Nonzero(Op):

@@ -9,6 +9,7 @@ from ..backend.namespace import XP, Array
 from ..errors import ShapeError
 from ..variable import Variable
 from .apply import apply
+from .elementwise import mul
 from .op import Op
 
 if TYPE_CHECKING:
@@ -78,8 +79,11 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
             f"matmul: cannot multiply shapes {tuple(a)} and {tuple(b)}. The columns of the first "
             "must match the rows of the second; transpose one with .T or .mT."
         )
+    if len(a) == len(b) == 1:
+        products = mul(input, other)
+        return products.sum(dtype=products.dtype)
     if len(b) == 1:
-        return matmul(input, other[:, None])[..., 0]
+        return matmul(input, other.reshape(*b, 1)).reshape(a[:-1])
     if len(b) == 2 and len(a) != 2 and isinstance(input, Variable):
         return apply(MatMul, _rows(input), other).reshape(*a[:-1], b[1])
     return apply(MatMul, input, other) if a[1:] else apply(MatMul, input[None], other)[..., 0, :]

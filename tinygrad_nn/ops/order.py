@@ -10,20 +10,14 @@ from ..backend.namespace import XP, Array
 from .apply import apply
 from .arguments import ValuesAndIndices, axis_of, numpy_names
 from .op import Op
-from .shape import along
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
 
 class Argsort(Op):
-    """Ties keep their order, and NaN counts as the largest value."""
-
-    def forward(xp: XP, x: Array, axis: int, descending: bool) -> Array:
-        if not descending:
-            return xp.argsort(x, axis)
-        backwards = along(axis, slice(None, None, -1))
-        return x.shape[axis] - 1 - xp.argsort(x[backwards], axis)[backwards]
+    def forward(xp: XP, x: Array, count: int, axis: int, descending: bool) -> Array:
+        return xp.first_in_order(x, count, axis, descending)
 
 
 class Histogram(NamedTuple):
@@ -34,7 +28,9 @@ class Histogram(NamedTuple):
 @numpy_names
 def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = True) -> Tensor:
     axis = axis_of("argsort", dim, input.ndim)
-    return apply(Argsort, input, axis, descending) if input.ndim else input.argmax()
+    return (
+        apply(Argsort, input, input.size(axis), axis, descending) if input.ndim else input.argmax()
+    )
 
 
 @numpy_names
@@ -49,12 +45,12 @@ def sort(
 def topk(
     input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
 ) -> ValuesAndIndices:
-    indices = argsort(input, dim, largest)
     n = input.size(dim) if input.ndim else 1
     if not 0 <= k <= n:
         raise ValueError(f"topk: k is {k}, but dim {dim} has {n} elements")
-    if input.ndim:
-        indices = indices[along(dim % input.ndim, slice(k))].contiguous()
+    indices = (
+        apply(Argsort, input, k, dim % input.ndim, largest) if input.ndim else argsort(input, dim)
+    )
     return ValuesAndIndices(input.gather(dim, indices), indices)
 
 

@@ -34,7 +34,7 @@ class Recorder:
             "erf",
         ):
             setattr(self, name, getattr(transcendental, name))
-        for name in ("sqrt", "abs", "sign", "maximum", "minimum", "where"):
+        for name in ("sqrt", "abs", "sign", "maximum", "minimum", "where", "floor_divide"):
             setattr(self, name, getattr(elementwise, name))
         self.run, self.add_into, self.raise_to = operator.call, elementwise.add, elementwise.pow
         self.transpose, self.broadcast_to = shape.permute, shape.expand

@@ -135,7 +135,8 @@ def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
 def movedim(input: Tensor, source: int, destination: int) -> Tensor:
     source, destination = (axis_of("movedim", d, input.ndim) for d in (source, destination))
     rest = [axis for axis in range(input.ndim) if axis != source]
-    return permute(input, (*rest[:destination], source, *rest[destination:])[: input.ndim])
+    axes = (*rest[:destination], source, *rest[destination:])
+    return apply_view(Permute, input, axes[: input.ndim])
 
 
 def t(input: Tensor) -> Tensor:

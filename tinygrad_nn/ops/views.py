@@ -30,9 +30,9 @@ P = ParamSpec("P")
 def apply_view(op: type[Op], x: Tensor, *options: Any) -> Tensor:
     """Apply an op whose result is on x's memory, and remember how to cut it again."""
     y = apply(op, x, *options)
-    if op is not Reshape or not x.numel() or x._xp.library.may_share_memory(x._array, y._array):
+    if op is not Reshape or not x._array.size or x._xp.library.may_share_memory(x._array, y._array):
         y._storage = share_storage(x)
-        y._view = View(x, lambda source: apply(op, source, *options), mode.grad_enabled)
+        y._view = View(x, functools.partial(apply, op), options, mode.grad_enabled)
     return y
 
 
@@ -46,6 +46,21 @@ class Reshape(Op):
         return grad.reshape(x_shape)
 
 
+class Slice(Op):
+    """y = x[index] for integers and slices: a view. The rest of x gets no gradient."""
+
+    def forward(xp: XP, x: Array, index: tuple[Any, ...]) -> Array:
+        return x[index]
+
+    def backward(xp: XP, grad: Array, x_shape: Shape, index: tuple[Any, ...]) -> Array:
+        return xp.patch(x_shape, index, grad)
+
+
+def select(xp: XP, x: Array, index: tuple[Any, ...]) -> Array:
+    """x[index]: a copy if the index holds arrays, and otherwise a view."""
+    return xp.take(x, index) if any(hasattr(part, "shape") for part in index) else x[index]
+
+
 class Put(Op):
     """y = x with `values` at `index`. Those positions of x get no gradient; `values` gets it."""
 
@@ -57,7 +72,7 @@ class Put(Op):
     def backward(xp: XP, grad: Array, needs: tuple[bool, ...], *index: Index) -> tuple[Array, ...]:
         return (
             xp.without(grad, index) if needs[0] else None,
-            xp.take(grad, index) if needs[1] else None,
+            select(xp, grad, index) if needs[1] else None,
         )
 
 
@@ -74,7 +89,11 @@ class Overwrite(Op):
 def check_writable(name: str, x: Tensor, value: Any = None) -> bool:
     """Refuse a write that could give a wrong result. Returns whether it must be recorded."""
     array = x._array
-    if array.size and any(n > 1 and not step for n, step in zip(array.shape, array.strides)):
+    if (
+        0 in array.strides
+        and array.size
+        and any(n > 1 and not step for n, step in zip(array.shape, array.strides))
+    ):
         raise RuntimeError(
             f"{name}: several elements of this tensor are one place in memory, as after "
             "expand(); write to a clone()"
@@ -103,14 +122,19 @@ def _assign(xp: XP, target: Array, value: Array) -> None:
     target[...] = value
 
 
-def write(name: str, x: Tensor, value: Any) -> Tensor:
-    """Copy a number, or a tensor that broadcasts to x's shape, into x."""
+def write(name: str, x: Tensor, value: Any, derived: bool = False) -> Tensor:
+    """Copy a number, or a tensor that broadcasts to x's shape, into x.
+
+    A `derived` value is a temporary that was computed from x, so its history can simply become x's.
+    """
     recorded = check_writable(name, x, value)
     if isinstance(value, Variable):
         value = fitted(name, x, value)  # type: ignore[arg-type]
     elif not isinstance(value, int | float | np.number | np.bool_):
         raise TypeError(f"{name}: expected a tensor or a number, got {type(value).__name__}")
-    if recorded:
+    if recorded and derived and x._view is None and value.requires_grad:
+        take_node(x, cast(value, x.dtype))
+    elif recorded:
         base = x if x._view is None else x._view.base
         take_node(base, _after_write(x, base, value))
     mode.run(_assign, x._xp, x._array, getattr(value, "_array", value))
@@ -139,6 +163,8 @@ def _after_write(x: Tensor, base: Tensor, value: Any) -> Tensor:
     value = cast(value, x.dtype) if hasattr(value, "_array") else x.new_full((), value)
     if x._view is None:
         return apply(Overwrite, x, value)
+    if x._view.previous is None and x._view.cut.args == (Slice,):
+        return apply(Put, base, value, *x._view.options[0])
     if not base.ndim:
         return apply(Overwrite, base, value.reshape(())) if x.numel() else base
     # Cut each axis's coordinates as the view was cut, to learn which positions it covers.
@@ -156,7 +182,7 @@ def grids(shape: Shape, xp: XP) -> list[Tensor]:
 
 
 def in_place(
-    function: Callable[Concatenate[Tensor, P], Any],
+    function: Callable[Concatenate[Tensor, P], Any], saves_input: bool = True
 ) -> Callable[Concatenate[Tensor, P], Tensor]:
     """The form of an op that writes its result into its first argument: `add` gives `add_`."""
     name = f"{function.__name__}_"
@@ -166,7 +192,11 @@ def in_place(
         check_writable(name, x)
         inputs: list[Any] = [x, *args]
         given = (*inputs, *kwargs.values())
-        if mode.grad_enabled and any(getattr(t, "requires_grad", False) for t in given):
+        if (
+            saves_input
+            and mode.grad_enabled
+            and any(getattr(t, "requires_grad", False) for t in given)
+        ):
             # The op may save its inputs, and the write is about to change those on x's memory.
             memory = storage_of(x)
             inputs = [t.clone() if getattr(t, "_storage", None) is memory else t for t in inputs]
@@ -178,7 +208,7 @@ def in_place(
             )
         if outranks(result._array.dtype, x._array.dtype):
             raise TypeError(f"{name}: a {result.dtype} result does not fit in a {x.dtype} tensor")
-        return write(name, x, result)
+        return write(name, x, result, result is not inputs[0])
 
     update.__name__ = update.__qualname__ = name
     return update

@@ -80,8 +80,8 @@ def zero_padded(x: Tensor, window: Window) -> Tensor:
     sides = x.shape[2:]
     if window.padded(sides) == sides:
         return x
-    shape = (*x.shape[:2], *window.padded(sides))
-    return apply(Spread, x, shape, ALL, ALL, *window.interior(sides))
+    shape = (len(x), *window.padded(sides), x.size(1))
+    return apply(Spread, x.movedim(1, 3), shape, ALL, *window.interior(sides)).movedim(3, 1)
 
 
 # Users see [batch, channels, height, width], but the channels lie last in memory, where a window's
