@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+from numpy import arange, cos  # By name, which spares each trace a search of all of NumPy.
 
 import tinygrad_nn as tn
 from tinygrad_nn.errors import CompileWarning
@@ -41,7 +42,7 @@ def with_gradients(function):
     def step(*tensors):
         outputs = flatten(function(*tensors))
         terms = [y for y in outputs if y.requires_grad]
-        seeds = [np.cos(np.arange(y.numel())).reshape(y.shape) for y in terms]
+        seeds = [cos(arange(y.numel())).reshape(y.shape) for y in terms]
         if terms:
             tn.autograd.backward(terms, [y.new_tensor(seed) for y, seed in zip(terms, seeds)])
         return [y.detach().clone() for y in outputs]

@@ -5,6 +5,7 @@ import pytest
 
 import tinygrad_nn as tn
 from tests.compiler.compare import assert_same, replay_and_compare
+from tinygrad_nn import nn, optim
 from tinygrad_nn.nn import functional as F
 
 pytest.importorskip("numba")
@@ -116,3 +117,23 @@ def test_nan_and_infinity_reach_just_their_own_sums_and_products(value):
     x[3, 0] = x[-1, -1] = value
     w[0, 0] = 0
     assert_same(replayed(function, x, w), function(tn.tensor(x), tn.tensor(w)))
+
+
+def test_sparse_updates_of_a_large_table_equal_eager():
+    tables = []
+    for compiling in (True, False):
+        tn.manual_seed(0)
+        bag = nn.EmbeddingBag(700, 75, sparse=True)
+        optimizer = optim.Adagrad(bag.parameters(), 0.1, eps=1e-2)
+
+        def step(ids, bag=bag, optimizer=optimizer):
+            optimizer.zero_grad()
+            bag(ids).square().sum().backward()
+            optimizer.step()
+
+        run = tn.compile(step, fuse=True) if compiling else step
+        for high in (700, 700, 700, 3, 700, 90):  # The number of distinct rows varies.
+            run(tn.randint(0, high, (203, 5)))
+        assert not compiling or run.stats.replays == 4
+        tables.append([bag.weight, bag.weight.grad, optimizer.state[bag.weight]])
+    assert_same(*tables)

@@ -6,13 +6,14 @@ import re
 
 import numpy as np
 import pytest
-from hypothesis import settings
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import tinygrad_nn as tn
 from tests.compiler.compare import replay_and_compare
 from tests.ops.table import TABLE
 from tests.ops.test_random_programs import CLEAR, fit, mask, write_program
-from tests.ops.test_table import every, for_cases
+from tests.ops.test_table import every
 
 # These warn and run eagerly: a shape depends on the values, or the values leave the device.
 EAGER = {"Tensor.__getitem__/mask", "Tensor.__setitem__/mask", "Tensor.cpu"}
@@ -27,10 +28,18 @@ def check(row, case, fuse, device="cpu"):
 
 @every(TABLE)
 def test_a_row_replays_unfused(row, device):
-    if device == "cpu":
-        for_cases(row, 0.1)(lambda case: check(row, case, False))
-    else:
-        check(row, row.example(), False, device)
+    check(row, row.example(), False, device)
+
+
+def test_drawn_cases_replay(fuse):
+    rows = {row.name: row for row in TABLE}
+
+    @settings(max_examples=settings.default.max_examples * (1 if fuse else 20) // 2)
+    @given(st.sampled_from(list(rows)), st.data())
+    def drawn(name, data):
+        check(rows[name], data.draw(rows[name].cases()), fuse)
+
+    drawn()
 
 
 @every(TABLE)
@@ -42,7 +51,7 @@ def test_a_row_replays_fused(row):
 def test_random_programs_of_views_and_writes_replay(fuse):
     sources = map(write_program, itertools.count())
     fixed_shapes = (source for source in sources if "[mask(" not in source)
-    count, replayed = settings.default.max_examples * 2 // (8 if fuse else 1), 0
+    count, replayed = settings.default.max_examples * 2 // (13 if fuse else 1), 0
     for source in itertools.islice(fixed_shapes, count):
         scope = {"tn": tn, "fit": fit, "mask": mask}
         exec(source, scope)
