@@ -159,6 +159,7 @@ __version__ = "0.1.0"
 
 half, float, double, int, long = float16, float32, float64, int32, int64
 clip, concat, swapaxes = clamp, cat, transpose
+numel, detach = Tensor.numel, Tensor.detach
 
 # These are imported when first used, which keeps `import tinygrad_nn` quick.
 if TYPE_CHECKING:
@@ -213,5 +214,6 @@ __all__ = [
     "log1p", "log2", "log10", "sigmoid", "sin", "sinh", "tan", "tanh", "set_printoptions",
     "bernoulli", "multinomial", "normal", "rand", "rand_like", "randint", "randn", "randn_like",
     "randperm", "half", "float", "double", "int", "long", "clip", "concat", "swapaxes",
+    "numel", "detach",
 ]
 # fmt: on

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -29,7 +30,7 @@ class Optimizer:
             raise TypeError(
                 "params must be an iterable of tensors, such as [w] or model.parameters()"
             )
-        given: list[Any] = list(params)
+        given: list[Any] = _listed(params)
         if not given:
             raise ValueError(
                 "the optimizer got no parameters; is each layer an attribute of the model?"
@@ -42,9 +43,7 @@ class Optimizer:
 
     def add_param_group(self, param_group: Group) -> None:
         params = param_group["params"]
-        if isinstance(params, set):
-            raise TypeError("parameters must come in a list: a set's order differs between runs")
-        params = [params] if isinstance(params, Tensor) else list(params)
+        params = [params] if isinstance(params, Tensor) else _listed(params)
         params = [p[1] if isinstance(p, tuple) else p for p in params]  # From named_parameters().
         for p in params:
             if not isinstance(p, Tensor):
@@ -80,9 +79,8 @@ class Optimizer:
         """The numbers in the rule that change from step to step, as the learning rate may."""
         return (float(group["lr"]),)
 
-    update: (
-        Any  # update(xp, group, grad, p, *buffers, *numbers) changes p and its buffers in place.
-    )
+    # update(group, xp, grad, p, *buffers, *numbers) changes p and its buffers in place.
+    update: Any
 
     def skips_zeros(self, group: Group) -> bool:
         """Whether a zero gradient changes nothing, so a sparse one can update its rows alone."""
@@ -92,43 +90,38 @@ class Optimizer:
         """Update each parameter that has a gradient. Returns what `closure` returns."""
         loss = None if closure is None else enable_grad()(closure)()
         for group in self.param_groups:
-            params = [p for p in group["params"] if p._grad is not None]
-            buffers, sparse, jobs = self.buffers(group), self.skips_zeros(group), []
-            states = [self.state[p] for p in params]
-            for p, state in zip(params, states):
+            buffers, sparse = self.buffers(group), self.skips_zeros(group)
+            states, jobs, time = [], [], now()
+            for p in group["params"]:
+                if (grad := p._grad) is None:
+                    continue
+                state, arrays = self.state[p], [p._array]
                 for name in buffers:
                     if name not in state:
+                        if len(arrays) == 1:
+                            state.pop("step", None)  # Momentum that is switched on starts afresh.
                         state[name] = p.new_full(p.shape, buffers[name])
-                grad = p._grad
-                rows = grad.rows if sparse and type(grad) is RowGradient else None
-                jobs.append(
-                    (rows or grad._array, [p._array, *[state[name]._array for name in buffers]])
-                )
-            numbers, time = on_host(self._advance, group, states), now()
-            for p, (grad, arrays), values in zip(params, jobs, numbers):
+                    arrays.append(state[name]._array)
                 if p._storage is not None:
                     p._storage.stamp[0] = time
-                xp = NAMESPACES[type(arrays[0])]
-                if type(grad) is Rows:
-                    mode.run(self._update_rows, xp, group, grad, arrays, values)
-                else:
-                    mode.run(self.update, xp, group, grad, *arrays, *values)
+                rows = grad.rows if sparse and type(grad) is RowGradient else None
+                states.append(state)
+                jobs.append((rows or grad._array, arrays))
+            rule, run = functools.partial(self.update, group), mode.run
+            for (gradient, arrays), numbers in zip(jobs, on_host(self._advance, group, states)):
+                run(update, NAMESPACES[type(arrays[0])], rule, gradient, arrays, numbers)
         return loss
 
     def _advance(self, group: Group, states: list[dict[str, Any]]) -> list[tuple[float, ...]]:
         """Count a step for each parameter, and work out its numbers."""
-        found, last, numbers = [], 0, ()
+        found, last = [], 0
+        numbers: tuple[float, ...] = ()
         for state in states:
             step = state["step"] = state.get("step", 0) + 1
             if step != last:
                 last, numbers = step, self.numbers(group, step)
             found.append(numbers)
         return found
-
-    def _update_rows(
-        self, xp: XP, group: Group, grad: Rows, arrays: Sequence[Any], numbers: Any
-    ) -> None:
-        xp.update_rows(lambda xp, *args: self.update(xp, group, *args), grad, arrays, numbers)
 
     def state_dict(self) -> dict[str, Any]:
         """The settings and the state, with each parameter known by its position."""
@@ -174,6 +167,16 @@ class Optimizer:
     def __repr__(self) -> str:
         groups = [{k: v for k, v in group.items() if k != "params"} for group in self.param_groups]
         return f"{type(self).__name__}({', '.join(map(str, groups))})"
+
+
+def _listed(params: Iterable[Any]) -> list[Any]:
+    if isinstance(params, set):
+        raise TypeError("parameters must come in a list: a set's order differs between runs")
+    return list(params)
+
+
+def update(xp: XP, rule: Any, grad: Any, arrays: Sequence[Any], numbers: Any) -> None:
+    (xp.update_rows if type(grad) is Rows else xp.update)(rule, grad, arrays, numbers)
 
 
 def _copy_for(p: Tensor, name: str, value: Any) -> Any:

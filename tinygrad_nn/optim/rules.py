@@ -24,6 +24,8 @@ class _Rule(Optimizer):
         super().__init__(params, defaults)
 
     def check(self, group: Group) -> None:
+        if len(group.get("betas", (0, 0))) != 2:
+            raise ValueError(f"{type(self).__name__}: betas must be a pair, not {group['betas']}")
         for name in self.defaults:
             values, limit = group[name], _FRACTIONS.get(name, math.inf)
             if not all(0 <= value <= limit for value in (values if name == "betas" else [values])):
@@ -74,7 +76,7 @@ class SGD(_Rule):
     def skips_zeros(self, group: Group) -> bool:
         return not (group["momentum"] or group["weight_decay"])
 
-    def update(self, xp: XP, group: Group, grad: Array, p: Array, *rest: Any) -> None:
+    def update(self, group: Group, xp: XP, grad: Array, p: Array, *rest: Any) -> None:
         grad, lr = _descent(group, grad, p), rest[-2]
         if momentum := group["momentum"]:
             velocity = rest[0]
@@ -110,7 +112,7 @@ class Adagrad(_Rule):
     def skips_zeros(self, group: Group) -> bool:
         return not group["weight_decay"]
 
-    def update(self, xp: XP, group: Group, grad: Array, p: Array, total: Array, lr: float) -> None:
+    def update(self, group: Group, xp: XP, grad: Array, p: Array, total: Array, lr: float) -> None:
         grad = _descent(group, grad, p)
         total += grad * grad
         p -= _scaled(xp, grad, total, group["eps"], lr)
@@ -145,7 +147,7 @@ class Adadelta(_Rule):
         return {"square_avg": 0, "acc_delta": 0}
 
     def update(
-        self, xp: XP, group: Group, grad: Array, p: Array, square: Array, moved: Array, lr: float
+        self, group: Group, xp: XP, grad: Array, p: Array, square: Array, moved: Array, lr: float
     ) -> None:
         grad, rho, eps = _descent(group, grad, p), group["rho"], group["eps"]
         _blend(square, grad * grad, rho)
@@ -181,7 +183,7 @@ class RMSprop(_Rule):
         return {name: 0 for name, needed in used.items() if needed}
 
     def update(
-        self, xp: XP, group: Group, grad: Array, p: Array, square: Array, *rest: Any
+        self, group: Group, xp: XP, grad: Array, p: Array, square: Array, *rest: Any
     ) -> None:
         grad, lr = _descent(group, grad, p), rest[-1]
         _blend(square, grad * grad, group["alpha"])
@@ -225,7 +227,7 @@ class Adam(_Rule):
         return lr * root / (1 - first**step), group["eps"] * root, 1 - lr * group["weight_decay"]
 
     def update(
-        self, xp: XP, group: Group, grad: Array, p: Array, mean: Array, square: Array, *rest: Any
+        self, group: Group, xp: XP, grad: Array, p: Array, mean: Array, square: Array, *rest: Any
     ) -> None:
         rate, eps, shrink = rest[-3:]
         if group["decoupled_weight_decay"] and group["weight_decay"]:
