@@ -40,7 +40,7 @@ def run(arguments, seconds, lines):
 def usual_engines():
     peer = importlib.util.find_spec("torch") and importlib.import_module("torch")
     peers = ["torch"] if peer and peer.cuda.is_available() else []
-    return [*peers, "tinygrad_nn", "tinygrad_nn:compile"]
+    return [*peers, "tinygrad_nn", "tinygrad_nn:compile", "tinygrad_nn:fused"]
 
 
 def main(argv=None):

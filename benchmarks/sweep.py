@@ -201,9 +201,8 @@ def main():
         if ratios := [ratio for ratio, name, _, _ in rows if name.endswith(kind)]:
             slow = sum(ratio < 1 / 3 for ratio in ratios)
             mean = statistics.geometric_mean(ratios)
-            print(
-                f"{kind or 'all':12} {len(ratios):4} entries, geometric mean {mean:.2f}x, {slow} over 3x slower"
-            )
+            counts = f"{len(ratios)} entries, {slow} over 3x slower"
+            print(f"{kind or 'all':12} geometric mean {mean:.2f}x  {counts}")
 
 
 if __name__ == "__main__":

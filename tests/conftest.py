@@ -1,5 +1,6 @@
 """Fixtures for every test: a seed, and the devices."""
 
+import os
 import sys
 
 import pytest
@@ -36,6 +37,9 @@ def pytest_configure(config):
     config.addinivalue_line("markers", 'gpu: uses "cuda". The fixtures imply it.')
     if config.getoption("--device") == "cuda" and not tn.cuda.is_available():
         raise pytest.UsageError("--device cuda needs CuPy and a GPU; use --device standin")
+    if getattr(config.option, "numprocesses", None):  # The test processes fill the cores already.
+        for name in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+            os.environ.setdefault(name, "1")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -7,6 +7,8 @@ import tinygrad_nn as tn
 from tests.helpers import check, leaf
 from tinygrad_nn.autograd import GradcheckError, Variable, grad, gradcheck, gradgradcheck
 from tinygrad_nn.autograd.functional import hessian, jacobian
+from tinygrad_nn.ops.apply import apply
+from tinygrad_nn.ops.op import Op
 
 
 def test_grad_returns_gradients_and_stores_none():
@@ -203,3 +205,17 @@ def test_gradcheck_passes_right_rules_and_fails_wrong_ones(device):
     assert x.tolist() == before and x.grad is None
     with pytest.raises(ValueError, match="float64"):
         gradcheck(tn.sin, leaf([1.0]))
+
+
+def test_parts_of_one_rule_that_share_memory_are_not_added_into():
+    class TwiceTheSum(Op):
+        def forward(xp, a, b):
+            return 2 * (a + b)
+
+        def backward(xp, grad):
+            part = 2 * grad
+            return part, part
+
+    a, b = tn.ones(2, requires_grad=True), tn.ones(2, requires_grad=True)
+    (a * 10 + apply(TwiceTheSum, a, b)).sum().backward()
+    assert (a.grad.tolist(), b.grad.tolist()) == ([12, 12], [2, 2])

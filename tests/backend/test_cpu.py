@@ -101,6 +101,17 @@ def scatters(random, dtype):
     )
 
 
+def assignments(random, dtype):
+    x = values(random, (30, 20, 10), dtype)
+    return itertools.product(list(layouts(x))[:-1], (*layouts(x + 1), x[0], x.astype(np.float16)))
+
+
+def row_writes(random, dtype):
+    rows = random.permutation(900)[:600]
+    for x in list(layouts(values(random, (900, 10), dtype)))[:-1]:
+        yield from ((x, (rows,), new) for new in (*layouts(x[:600] + 1), x[0] + 1, 0))
+
+
 def rankings(random, dtype):
     x = random.permutation(100 * 90).reshape(100, 90).astype(dtype)
     x[3, 4] = np.nan
@@ -130,6 +141,7 @@ def windowed(random, dtype):
         ((90, 9, 8, 1), (5, 5), (1, 1)),
         ((2, 70, 50, 8), (3, 2), (1, 2)),
         ((1, 131, 40, 6), (3, 3), (1, 1)),
+        ((2, 130, 131, 20), (3, 3), (1, 1)),
     ):
         windows = REFERENCE.windows(values(random, shape, dtype), size, stride, (1, 1))
         right = values(random, (3, *windows.shape[3:]), dtype).transpose(1, 2, 3, 0)
@@ -146,7 +158,9 @@ CASES = {
     "take": lookups,
     "pick": labelled,
     "minus_one_at": labelled,
-    "packed": lambda r, t: [(x,) for x in layouts(values(r, (3, 4, 5), t))],
+    "packed": lambda r, t: [(x,) for n in (3, 300) for x in layouts(values(r, (n, 4, 5), t))],
+    "assign": assignments,
+    "put": row_writes,
     "scale_and_shift": scalings,
     "sum_of_matmuls": lambda r, t: [
         (values(r, (3, n, 5), t), values(r, (3, 5, 2), t)) for n in (0, 4)
@@ -168,7 +182,11 @@ CASES = {
 def run(namespace, name, case):
     """The results. A kernel that writes to its first argument gets a copy of it."""
     first, *args = case
-    first = first.copy("K") if name in ("add_at", "add_rows", "minus_one_at") else first
+    first = (
+        first.copy("K")
+        if name in ("assign", "put", "add_at", "add_rows", "minus_one_at")
+        else first
+    )
     keywords = args.pop() if args and isinstance(args[-1], dict) else {}
     result = quiet_context().run(getattr(namespace, name), first, *args, **keywords)
     return result if isinstance(result, tuple) else [first if result is None else result]

@@ -48,7 +48,7 @@ def test_it_is_as_accurate_as_mlpclassifier_at_the_same_size_and_epochs():
         *({"activation": name} for name in ACTIVATIONS),
         *({"optimizer": name} for name in OPTIMIZERS),
     ],
-    ids=str,
+    ids=lambda options: str([getattr(x, "__name__", x) for x in options.values()]),
 )
 def test_every_loss_activation_and_optimizer_learns(setting):
     assert NeuralClassifier(8, batch_size=30, **QUICK, **setting).fit(*BLOBS).score(*BLOBS) > 0.95
@@ -178,7 +178,7 @@ def test_ctrl_c_reaches_the_caller_and_leaves_a_usable_model():
         {"dropout": 1},
         {"patience": 0},
     ],
-    ids=str,
+    ids=lambda options: str([getattr(x, "__name__", x) for x in options.values()]),
 )
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):

@@ -61,6 +61,22 @@ def _sum_over_rows(matrix: Array) -> Array:
     return ones[:rows] @ matrix
 
 
+def _rows_to_join(x: Array) -> int:
+    """NumPy makes one inner call per row, so it is faster to take this many short rows as one."""
+    if x.size < 8 * SMALL or not x.flags.c_contiguous or x.dtype not in _ONES:
+        return 1
+    return math.gcd(x.size // x.shape[-1], 1 << (SMALL // x.shape[-1]).bit_length())
+
+
+def _by_rows(target: Array, source: Array) -> tuple[Array, Array]:
+    """NumPy copies short rows faster if each is taken for one large element."""
+    alike = source.size > SMALL and target.dtype == source.dtype
+    if alike and target.strides[-1] == source.strides[-1] == target.itemsize:
+        row = f"V{target.shape[-1] * target.itemsize}"
+        return target.view(row), source.view(row)
+    return target, source
+
+
 class NumPy(Namespace):
     def sum(self, x: Array, axis: Axes | None = None, keepdims: bool = False) -> Array:
         """NumPy adds short rows one call at a time; BLAS and einsum do not."""
@@ -75,13 +91,11 @@ class NumPy(Namespace):
         return _add_reduce(x, axis, None, None, keepdims)
 
     def max(self, x: Array, axis: Axes | None = None, keepdims: bool = False) -> Array:
-        """Short rows are faster to compare column by column, a tile at a time."""
+        """`reduceat` has the least overhead for each row."""
         if axis and x.size > SMALL and (found := _as_matrix(x, axis)):
             matrix, side, order = found
-            if side == 1 and matrix.shape[1] < 128:
-                flat, step = np.empty(len(matrix), x.dtype), 500
-                for at in range(0, len(matrix), step):
-                    np.maximum.reduce(matrix[at : at + step].T.copy(), 0, out=flat[at : at + step])
+            if side == 1:
+                flat = np.maximum.reduceat(matrix.ravel(), np.arange(0, x.size, matrix.shape[1]))
                 return _as_reduced(flat, x.shape, axis, order, keepdims)
         return _max_reduce(x, axis, None, None, keepdims)
 
@@ -131,6 +145,12 @@ class NumPy(Namespace):
             return x.take(index[0], 0)
         return x[index]
 
+    def put(self, x: Array, index: tuple[Any, ...], values: Array) -> None:
+        rows = index[0] if len(index) == 1 and x.ndim == 2 else None
+        if type(rows) is np.ndarray and np.shape(values) == (*rows.shape, x.shape[1]):
+            x, values = _by_rows(x, values)
+        x[index] = values
+
     def check_labels(self, labels: Index, classes: int, ignore: int, message: str) -> Index:
         if labels.size:
             low, high = int(labels[labels.argmin()]), int(labels[labels.argmax()])
@@ -146,10 +166,29 @@ class NumPy(Namespace):
         return x
 
     def packed(self, x: Array) -> Array:
-        return np.ascontiguousarray(x)
+        """A copy that starts on a cache line, which makes a small product a quarter faster."""
+        if x.size < SMALL or (x.flags.c_contiguous and x.size > 64 * SMALL):
+            return np.ascontiguousarray(x)
+        memory = np.empty(x.nbytes + 64, np.uint8)
+        return self.assign(np.ndarray(x.shape, x.dtype, memory, -self.address(memory) % 64), x)
+
+    def assign(self, target: Array, source: Array) -> Array:
+        rows, source = (
+            _by_rows(target, source) if target.shape == source.shape else (target, source)
+        )
+        rows[...] = source
+        return target
 
     def sum_of_products(self, a: Array, b: Array, axis: Axes) -> Array:
         """einsum needs no array for the products. It adds in one line, so not too many of them."""
+        if (
+            axis == (0,)
+            and a.ndim == 2
+            and b.flags.c_contiguous
+            and (times := _rows_to_join(a)) > 1
+        ):
+            a, b = (x.reshape(len(x) // times, -1) for x in (a, b))
+            return _sum_over_rows(self.sum_of_products(a, b, axis).reshape(times, -1))[None]
         if a.size > SMALL and a.dtype in _ONES and math.prod(a.shape[i] for i in axis) <= 2**16:
             every = list(range(a.ndim))
             out = np.einsum(a, every, b, every, [i for i in every if i not in axis])
@@ -157,23 +196,24 @@ class NumPy(Namespace):
         return super().sum_of_products(a, b, axis)
 
     def scale_and_shift(self, x: Array, scale: Array | None, shift: Array | None) -> Array:
-        """NumPy makes one inner call per row, so join short rows and repeat the vectors."""
-        width = x.shape[-1]
-        if x.size < 8 * SMALL or not x.flags.c_contiguous:
+        width, times = x.shape[-1], _rows_to_join(x)
+        if times == 1:
             return super().scale_and_shift(x, scale, shift)
-        times = math.gcd(x.size // width, 1 << (2 * SMALL // width).bit_length())
         scale, shift = (
             v if v is None else v[None].repeat(times, 0).ravel() for v in (scale, shift)
         )
         return super().scale_and_shift(x.reshape(-1, times * width), scale, shift).reshape(x.shape)
 
     def sum_of_matmuls(self, a: Array, b: Array) -> Array:
+        """BLAS does small products without repacking them, or waking its other threads."""
         return _add_reduce(a @ b, 0)
 
     def gates(self, a: Array, b: Array, functions: Sequence[str]) -> Sequence[Array]:
         """sigmoid x = tanh(x/2)/2 + 1/2, so that one call of tanh serves all the gates."""
-        half, offset = _halves(tuple(functions), a.dtype)
-        y = a + b
+        half, offset = _halves(
+            tuple(functions), a.dtype, a.shape[1:] if a.size < 8 * SMALL else (1, 1)
+        )
+        y = np.add(b, a, order="C")
         y *= half
         np.tanh(y, out=y)
         y *= half
@@ -186,9 +226,11 @@ class NumPy(Namespace):
     window_products = staticmethod(unfold.window_products)
 
 
-@functools.cache
-def _halves(functions: tuple[str, ...], dtype: Any) -> tuple[Array, Array]:
+@functools.lru_cache(16)
+def _halves(functions: tuple[str, ...], dtype: Any, shape: Shape) -> tuple[Array, Array]:
+    """Written out in a small gate's full shape, since broadcasting would take twice as long."""
     half = np.array([0.5 if f == "sigmoid" else 1 for f in functions], dtype)[:, None, None]
+    half = half * np.ones(shape, dtype)
     return half, 1 - half
 
 

@@ -88,6 +88,10 @@ class Namespace:
     def copy(xp: XP, x: Array, order: str = "C", dtype: Any = None) -> Array:
         return xp.library.array(x, dtype, order=order)
 
+    def assign(xp: XP, target: Array, source: Array) -> Array:
+        target[...] = source
+        return target
+
     def astype(xp: XP, x: Array, dtype: Any) -> Array:
         return x.astype(dtype)
 
@@ -112,9 +116,11 @@ class Namespace:
         if max(map(max, widths)) <= 0:
             return x[*source]
         out = xp.empty(tuple(n + sum(width) for n, width in zip(x.shape, widths)), x.dtype)
-        out[*target] = x[*source]
-        for axis, inside in enumerate(target):
-            for border in (slice(inside.start), slice(inside.stop, None)):
+        xp.assign(out[*target], x[*source])
+        for axis, (inside, (before, after)) in enumerate(zip(target, widths)):
+            for border in [slice(inside.start)] * (before > 0) + [slice(inside.stop, None)] * (
+                after > 0
+            ):
                 out[*target[:axis], border] = value
         return out
 

@@ -20,6 +20,7 @@ from .program import MUTATES, Buffer, Number, Ref, Step, mapped
 TAKE_OUT = {*ELEMENTWISE, "matmul"} - {"where"}  # These can write into memory that we give them.
 _PRIMITIVE = {*LIBRARY_NAMES, *MUTATES, "take", "check_range", "distinct", "argsort", "erf64"}
 _PRIMITIVE.remove("minus_one_at")
+_PRIMITIVE.add("window_products")  # Its reference would copy out every window at once.
 _NEVER_STEPS = {"check_labels", "update", "address"}
 
 

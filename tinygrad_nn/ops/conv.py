@@ -69,7 +69,7 @@ def spread(
         if out is None:
             out = part
         else:
-            out[:, *pixels] = part
+            xp.assign(out[:, *pixels], part)
         if dweight is not None:
             dweight[:, :, *taps] = xp.transpose(dkernel, (2, 3, 0, 1))
     return out, dweight

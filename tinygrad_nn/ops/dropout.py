@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from ..backend.namespace import XP, Array, Index, Shape
+from ..backend.dtypes import DType, float32
+from ..backend.namespace import XP, Array, Shape
 from ..backend.random import default_generator
 from ..errors import ShapeError
 from ..mode import mode, on_host
@@ -18,15 +19,19 @@ if TYPE_CHECKING:
 
 
 class Dropout(Op):
-    """y = x·scale where it is kept, and 0 elsewhere. The scale keeps the mean as it was."""
+    """y = x·mask. The mask is 0 where x is dropped, and elsewhere a scale that keeps its mean."""
 
-    floating = True
+    def forward(xp: XP, x: Array, mask: Array) -> Array:
+        return x * mask
 
-    def forward(xp: XP, x: Array, keep: Index, scale: float) -> Array:
-        return xp.where(keep, x * scale, 0)
+    def backward_x(xp: XP, grad: Array, mask: Array) -> Array:
+        return grad * mask
 
-    def backward(xp: XP, grad: Array, keep: Index, scale: float) -> Array:
-        return xp.where(keep, grad * scale, 0)
+
+def _mask(xp: XP, shape: Shape, dtype: DType, p: float, key: Any) -> Array:
+    mask = xp.astype(xp.chance(shape, 1 - p, key), dtype)
+    mask *= 1 / (1 - p) if p < 1 else 0
+    return mask
 
 
 def _drop(x: Tensor, shape: Shape, p: float, training: bool, inplace: bool) -> Tensor:
@@ -36,9 +41,8 @@ def _drop(x: Tensor, shape: Shape, p: float, training: bool, inplace: bool) -> T
         return x
     if inplace:
         check_writable("dropout", x)
-    key = on_host(default_generator.key)
-    keep = mode.run(lambda xp, key: xp.chance(shape, 1 - p, key), x._xp, key)
-    y = apply(Dropout, x, wrap(keep), 1 / (1 - p) if p < 1 else 0.0)
+    dtype, key = x.dtype if x.is_floating_point() else float32, on_host(default_generator.key)
+    y = apply(Dropout, x, wrap(mode.run(_mask, x._xp, shape, dtype, p, key)))
     return write("dropout", x, y) if inplace else y
 
 

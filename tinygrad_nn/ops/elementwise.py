@@ -26,8 +26,11 @@ class Add(Op):
     def forward(xp: XP, a: Array, b: Array) -> Array:
         return a + b
 
-    def backward(xp: XP, grad: Array) -> tuple[Array, Array]:
-        return grad, grad
+    def backward_a(xp: XP, grad: Array) -> Array:
+        return grad
+
+    def backward_b(xp: XP, grad: Array) -> Array:
+        return grad
 
 
 class Sub(Op):

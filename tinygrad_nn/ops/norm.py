@@ -33,7 +33,7 @@ class BatchNorm(Op):
     """
 
     floating = True
-    returns = ("y", "mean", "variance")
+    returns = ("y", "mean", "variance", "centred")
     outputs = 3
 
     def definition(x: Any, weight: Any, bias: Any, eps: float) -> tuple[Tensor, ...]:
@@ -46,13 +46,13 @@ class BatchNorm(Op):
         centred = xp.scale_and_shift(x, None, -mean)
         variance = xp.sum_of_products(centred, centred, (0,))[0] / max(len(x), 1)
         scale = (1 if weight is None else weight) / xp.sqrt(variance + eps)
-        return xp.scale_and_shift(centred, scale, bias), mean, variance
+        return xp.scale_and_shift(centred, scale, bias), mean, variance, centred
 
     def backward(
-        xp: XP, grads: Any, x: Array, weight: Array, mean: Array, variance: Array, eps: float
+        xp: XP, grads: Any, centred: Array, weight: Array, variance: Array, eps: float
     ) -> tuple[Array, ...]:
-        grad, n = grads[0], max(len(x), 1)  # The statistics only feed running averages.
-        centred, precision = xp.scale_and_shift(x, None, -mean), 1 / xp.sqrt(variance + eps)
+        grad, n = grads[0], max(len(centred), 1)  # The statistics only feed running averages.
+        precision = 1 / xp.sqrt(variance + eps)
         dbias, dweight = xp.sum(grad, (0,)), xp.sum_of_products(grad, centred, (0,))[0] * precision
         dx = xp.scale_and_shift(centred, dweight * precision / -n, dbias / -n)
         dx += grad

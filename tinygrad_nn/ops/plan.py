@@ -34,6 +34,11 @@ def _copy(xp: XP, x: Array) -> Array:
     return xp.copy(x, "K")
 
 
+def as_views(xp: XP, parts: tuple[Any, ...]) -> list[Any]:
+    """The parts of one rule may share memory, so none may pass for new and be added into."""
+    return [part[...] if type(part) is xp.array_type else part for part in parts]
+
+
 class Plan:
     def __init__(self, op: type[Op], needs: tuple[bool, ...]) -> None:
         self.op, self.needs = op, needs
@@ -69,11 +74,17 @@ class Plan:
         elif op.operands.count(True) == 1 and not (op.variadic and op.operands[-1]):
             parts = [call("backward") if operand else "None" for operand in op.operands]
         else:
-            parts = [f"*{call('backward')}"]
+            parts = [f"*as_views(xp, {call('backward')})"]
 
         self.names = [name for name in sources if name in read]  # Of the saved values.
         kept = "".join(f"{sources[name]}, " for name in self.names)
-        scope = {"save": save, "needs": needs, "__name__": __name__, **op.rules}
+        scope = {
+            "save": save,
+            "as_views": as_views,
+            "needs": needs,
+            "__name__": __name__,
+            **op.rules,
+        }
         self.keep = eval(f"lambda stamps, results, kept, inputs, arrays: ({kept})", scope)
         self.backward = eval(
             f"lambda xp, grad, {', '.join(self.names)}: ({', '.join(parts)},)", scope

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ..backend.namespace import XP, Array, Shape
+from ..backend.namespace import XP, Array, Index, Shape
 from ..errors import ShapeError
 from .apply import apply
 from .op import Op
@@ -28,13 +28,6 @@ if TYPE_CHECKING:
     from .._tensor import Tensor
 
 
-def _candidates(xp: XP, x: Array, window: Window) -> list[tuple[tuple[slice, ...], Array]]:
-    """For each position in the window, the pixels that it visits and their values."""
-    padded = xp.pad(channels_last(xp, x), ((0, 0), *window.padding, (0, 0)), -math.inf)
-    taps = window.taps(window.counts(x.shape[2:]))
-    return [(pixels, xp.packed(padded[:, *pixels])) for _, pixels in taps]
-
-
 def _stacked(x: Tensor, window: Window) -> Tensor:
     """Each window's values along a last axis, with -inf for padding."""
     outside = zero_padded(x.new_ones(1, 1, *x.shape[2:]), window) == 0
@@ -46,29 +39,29 @@ class MaxPool(Op):
     """y = the largest value in each window. The first pixel that holds it gets the gradient."""
 
     floating = True
+    returns = ("y", "losers")
 
     def definition(x: Any, window: Window) -> Tensor:
         return _stacked(x, window).max(-1).values  # type: ignore[no-any-return]
 
-    def forward(xp: XP, x: Array, window: Window) -> Array:
-        values = [value for _, value in _candidates(xp, x, window)]
-        return channels_first(
-            xp, functools.reduce(xp.maximum, values) if values[1:] else values[0] * 1
-        )
+    def forward(xp: XP, x: Array, window: Window) -> tuple[Array, list[Index]]:
+        padded = xp.pad(channels_last(xp, x), ((0, 0), *window.padding, (0, 0)), -math.inf)
+        taps = window.taps(window.counts(x.shape[2:]))
+        values = [xp.packed(padded[:, *pixels]) for _, pixels in taps]
+        y = functools.reduce(xp.maximum, values) if values[1:] else xp.copy(values[0])
+        return channels_first(xp, y), [value < y for value in values]
 
-    def backward(xp: XP, grad: Array, x: Array, y: Array, window: Window) -> Array:
-        grad, y, sides = xp.packed(channels_last(xp, grad)), channels_last(xp, y), x.shape[2:]
-        shape = (len(x), *window.padded(sides), x.shape[1])
+    def backward(xp: XP, grad: Array, x_shape: Shape, losers: list[Index], window: Window) -> Array:
+        grad, (batch, channels, *sides) = xp.packed(channels_last(xp, grad)), x_shape
+        shape = (batch, *window.padded(sides), channels)
         tiled = window.size == window.stride and window.dilation == (1, 1)
         covered = tiled and not any(n % k for n, k in zip(shape[1:], window.size))
-        dx, waiting = (xp.empty if covered else xp.zeros)(shape, x.dtype), None
-        for pixels, value in _candidates(xp, x, window):
-            loses = value < y
-            wins, waiting = (
-                (~loses, loses) if waiting is None else (waiting & ~loses, waiting & loses)
-            )
+        dx, waiting = (xp.empty if covered else xp.zeros)(shape, grad.dtype), None
+        for (_, pixels), loses in zip(window.taps(window.counts(sides)), losers):
+            wins = ~loses if waiting is None else waiting & ~loses
+            waiting = loses if waiting is None else waiting & loses
             if tiled:
-                dx[:, *pixels] = xp.where(wins, grad, 0)
+                xp.assign(dx[:, *pixels], xp.where(wins, grad, 0))
             else:
                 xp.add_into(dx[:, *pixels], xp.where(wins, grad, 0))
         return channels_first(xp, dx[:, *window.interior(sides)])

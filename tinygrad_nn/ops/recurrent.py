@@ -7,7 +7,6 @@ the old state without passing through them.
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING, Any
 
 from ..backend.namespace import XP, Array
@@ -86,8 +85,10 @@ class GRU:
 CELLS: dict[str, Any] = {"tanh": Elman(False), "relu": Elman(True), "lstm": LSTM(), "gru": GRU()}
 
 
-def _by_gate(weight: Array, cell: Any) -> Array:
-    return weight.reshape(cell.gates, len(weight) // cell.gates, math.prod(weight.shape[1:]))
+def _by_gate(xp: XP, x: Array, steps: int, cell: Any) -> Array:
+    """A view of x[(time, batch), (gate, hidden)] as [time, gate, batch, hidden]."""
+    shape = (steps, len(x) // steps, cell.gates, x.shape[1] // cell.gates)
+    return xp.transpose(x.reshape(shape), (0, 2, 1, 3))
 
 
 class Recurrence(Op):
@@ -121,21 +122,21 @@ class Recurrence(Op):
         kind: str,
     ) -> tuple[Any, ...]:
         cell, (steps, batch, width), kept = CELLS[kind], x.shape, []
-        from_x = x.reshape(steps * batch, width) @ xp.swap(_by_gate(w_ih, cell))
+        from_x = x.reshape(steps * batch, width) @ w_ih.T
         if b_hh is not None and kind != "gru":  # Only the GRU tells the two biases apart.
             b_ih, b_hh = b_hh if b_ih is None else b_ih + b_hh, None
         if b_ih is not None:
-            from_x += xp.swap(_by_gate(b_ih, cell))
-        from_x = from_x.reshape(cell.gates, steps, *h.shape)
-        recurrent = xp.swap(_by_gate(w_hh, cell))
-        recurrent = xp.copy(recurrent) if steps > 1 else recurrent
+            from_x += b_ih
+        from_x = _by_gate(xp, from_x, steps, cell)
+        recurrent = xp.swap(w_hh.reshape(cell.gates, h.shape[1], h.shape[1]))
+        recurrent = xp.packed(recurrent) if steps > 1 else recurrent
         history = xp.empty((steps + 1, *h.shape), h.dtype)
         history[0] = h
         for t in range(steps):
             from_h = history[t] @ recurrent
             if b_hh is not None:
-                from_h += xp.swap(_by_gate(b_hh, cell))
-            history[t + 1], c, values = cell.step(xp, from_x[:, t], from_h, history[t], c)
+                from_h += b_hh.reshape(cell.gates, 1, h.shape[1])
+            history[t + 1], c, values = cell.step(xp, from_x[t], from_h, history[t], c)
             kept.append(values)
         return xp.copy(history[1:]), xp.copy(h if c is None else c), history, kept
 
@@ -153,26 +154,25 @@ class Recurrence(Op):
         cell, (dy, dc), (steps, batch, width) = CELLS[kind], grads, x.shape
         dh = xp.zeros(history.shape[1:], x.dtype)
         dc = dh if dc is None else dc
-        dfrom_x = xp.empty((cell.gates, steps, *dh.shape), x.dtype)
+        dfrom_x = xp.empty((steps * batch, len(w_hh)), x.dtype)
         dfrom_h = xp.empty_like(dfrom_x) if kind == "gru" else dfrom_x
-        recurrent = _by_gate(w_hh, cell)
+        into_x, into_h = (_by_gate(xp, d, steps, cell) for d in (dfrom_x, dfrom_h))
+        recurrent = (xp.packed(w_hh) if steps > 1 else w_hh).reshape(cell.gates, *[dh.shape[1]] * 2)
         for t in reversed(range(steps)):
             of_x, of_h, direct, dc = cell.back(xp, dh if dy is None else dh + dy[t], dc, kept[t])
             for gate in range(cell.gates):
-                dfrom_x[gate, t] = of_x[gate]
+                into_x[t, gate] = of_x[gate]
                 if dfrom_h is not dfrom_x:
-                    dfrom_h[gate, t] = of_h[gate]
-            dh = xp.sum_of_matmuls(dfrom_h[:, t], recurrent)
+                    into_h[t, gate] = of_h[gate]
+            dh = xp.sum_of_matmuls(into_h[t], recurrent)
             if direct is not None:
                 dh += direct
 
-        tall = (cell.gates, steps * batch, dh.shape[1])
-        dfrom_x, dfrom_h = dfrom_x.reshape(tall), dfrom_h.reshape(tall)
-        dx = xp.sum_of_matmuls(dfrom_x, _by_gate(w_ih, cell)).reshape(x.shape) if needs[0] else None
-        dw_ih = (xp.swap(dfrom_x) @ x.reshape(steps * batch, width)).reshape(w_ih.shape)
-        dw_hh = (xp.swap(dfrom_h) @ history[:-1].reshape(tall[1:])).reshape(w_hh.shape)
-        db_ih = xp.sum(dfrom_x, (1,)).reshape(-1)
-        db_hh = xp.sum(dfrom_h, (1,)).reshape(-1) if kind == "gru" else db_ih[:]
+        dx = (dfrom_x @ w_ih).reshape(x.shape) if needs[0] else None
+        dw_ih = dfrom_x.T @ x.reshape(steps * batch, width)
+        dw_hh = dfrom_h.T @ history[:-1].reshape(steps * batch, dh.shape[1])
+        db_ih = xp.sum(dfrom_x, (0,))
+        db_hh = xp.sum(dfrom_h, (0,)) if kind == "gru" else db_ih
         return dx, dh, dc, dw_ih, dw_hh, db_ih, db_hh
 
 

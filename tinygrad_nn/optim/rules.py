@@ -45,6 +45,14 @@ def _blend(average: Array, value: Array, keep: float) -> None:
     average += (1 - keep) * value
 
 
+def _blend_square(average: Array, value: Array, keep: float) -> None:
+    """`_blend` with value², in one temporary."""
+    square = value * (1 - keep)
+    square *= value
+    average *= keep
+    average += square
+
+
 class SGD(_Rule):
     """v = momentum·v + g, then p -= lr·v. Nesterov's form looks ahead: p -= lr·(g + momentum·v)."""
 
@@ -122,7 +130,7 @@ def _scaled(xp: XP, direction: Array, square: Array, eps: Any, rate: Any) -> Arr
     """rate·direction / (√square + eps)."""
     root = xp.sqrt(square)
     root += eps
-    change = direction / root
+    change = xp.divide(direction, root, out=root) if root.ndim else direction / root
     change *= rate
     return change
 
@@ -150,9 +158,9 @@ class Adadelta(_Rule):
         self, group: Group, xp: XP, grad: Array, p: Array, square: Array, moved: Array, lr: float
     ) -> None:
         grad, rho, eps = _descent(group, grad, p), group["rho"], group["eps"]
-        _blend(square, grad * grad, rho)
+        _blend_square(square, grad, rho)
         delta = grad * xp.sqrt((moved + eps) / (square + eps))
-        _blend(moved, delta * delta, rho)
+        _blend_square(moved, delta, rho)
         p -= lr * delta
 
 
@@ -186,7 +194,7 @@ class RMSprop(_Rule):
         self, group: Group, xp: XP, grad: Array, p: Array, square: Array, *rest: Any
     ) -> None:
         grad, lr = _descent(group, grad, p), rest[-1]
-        _blend(square, grad * grad, group["alpha"])
+        _blend_square(square, grad, group["alpha"])
         if group["centered"]:
             _blend(rest[0], grad, group["alpha"])
             square = square - rest[0] * rest[0]
@@ -236,7 +244,7 @@ class Adam(_Rule):
         else:
             grad = _descent(group, grad, p)
         _blend(mean, grad, group["betas"][0])
-        _blend(square, grad * grad, group["betas"][1])
+        _blend_square(square, grad, group["betas"][1])
         if group["amsgrad"]:
             square = rest[0][...] = xp.maximum(rest[0], square)
         p -= _scaled(xp, mean, square, eps, rate)

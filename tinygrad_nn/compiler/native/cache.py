@@ -23,8 +23,7 @@ import llvmlite
 import llvmlite.binding as llvm
 import platformdirs
 
-from ...backend.threads import THREADS
-from .machine import CPU_NAME, FEATURES
+from .machine import CPU_NAME, FEATURES, THREADS
 
 _lock = threading.Lock()
 _addresses: dict[str, int] = {}

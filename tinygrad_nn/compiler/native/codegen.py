@@ -12,11 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...backend.dtypes import DType, float64, int64
-from ...backend.threads import THREADS
 from ..loops import REDUCTIONS, SERIES, Access, Loop, Member
 from ..program import Buffer, Number
 from .launch import Address, Launch, shares
-from .machine import LANES
+from .machine import LANES, THREADS
 
 
 class Picked(NamedTuple):
@@ -46,6 +45,8 @@ class Kernel:
         self.sizes, self.picked = loop.sizes, picked
         self.rank = len(self.sizes)
         self.count = str(LANES) if self.sizes[-1] % LANES == 0 else "count"
+        if self.sizes[-1] <= 4 and loop.size > 4096:  # As in an RGB image: gather no spare lanes.
+            self.count = str(self.sizes[-1])
         self.words: list[Any] = list(self.sizes)
         self.slots: dict[Access, int] = {}
         # For the slot of each partial result: the words that say what to clear, and its size.
@@ -168,7 +169,9 @@ class Kernel:
             nothing = self._constant(neutral, dtype).name
             total = self._let(self.before, nothing, dtype).name
             term = (
-                value.name if count != "count" else f"where(first(count), {value.name}, {nothing})"
+                value.name
+                if count == str(LANES)
+                else f"where(first({count}), {value.name}, {nothing})"
             )
             self.body.append(f"{total} = {combine}({total}, {term})")
             lines, count = self.after, "1"

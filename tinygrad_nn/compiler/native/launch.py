@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from ...backend.namespace import Array
-from ...backend.threads import THREADS
 from ..program import Buffer, Number, Step
 from .cache import addresses_of
+from .machine import THREADS
 from .team import callable_kernel, fixed, mailboxes, team
 
 WORTH_SHARING = 6000  # Cycles of work, under which handing a part to another core costs more.

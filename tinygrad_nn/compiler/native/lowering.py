@@ -6,14 +6,13 @@ import dataclasses
 import math
 
 from ...backend.dtypes import float64
-from ...backend.threads import THREADS
 from ..loops import REDUCTIONS, Member, member_of
 from ..program import Buffer, Ref, Step
 from ..schedule import Schedule
 from . import rows
 from .codegen import Kernel
 from .launch import Launch
-from .machine import LANES
+from .machine import LANES, THREADS
 from .products import Products
 
 

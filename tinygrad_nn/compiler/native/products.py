@@ -7,17 +7,17 @@ better, those with a vector or in float64, are left to it.
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ...backend.dtypes import float32
 from ...backend.namespace import Array
-from ...backend.threads import THREADS
 from ..loops import Walk, merged
 from ..program import Buffer, Ref, Step
 from .launch import Address, Launch, constant, shares
-from .machine import LANES, TILE_ROWS
+from .machine import LANES, THREADS, TILE_ROWS
 from .team import fixed
 
 if TYPE_CHECKING:
@@ -42,6 +42,10 @@ def _matrices(ref: Ref, stack: tuple[int, ...], rows: int, columns: int) -> Matr
         axes[-columns:],
     )
     return Matrices(Address(ref.buffer, ref.offset), *map(merged, walks))
+
+
+def _suitable(*refs: Ref) -> bool:
+    return all(x.dtype == float32 and len(x.shape) > 1 and 0 not in x.shape for x in refs)
 
 
 def _count(walk: Walk) -> int:
@@ -74,32 +78,51 @@ class Products:
 
     def add(self, step: Step) -> bool:
         """Schedule a step, if it is a product that the kernel does well."""
+        if step.name == "window_products":
+            return self._add_windows(step)
         if step.name not in ("matmul", "tensordot"):
             return False
         left, right, out = *step.args[:2], step.out or step.results
-        refs = (left, right, out)
-        if any(x.dtype != float32 or len(x.shape) < 2 or 0 in x.shape for x in refs):
+        if not _suitable(left, right, out) or out.buffer in step.reads:
             return False
         if step.name == "matmul":
-            a, b, c = (_matrices(x, out.shape[:-2], 1, 1) for x in refs)
+            a, b, c = (_matrices(x, out.shape[:-2], 1, 1) for x in (left, right, out))
+            m, n = out.shape[-2:]
+            if (min(m, n) < 4 and m * left.shape[-1] * n > 2**15) or _step(c.columns) != 4:
+                return False
+            self._add(a, b, c, out, step.call)
         elif len(step.args) == 3 and step.args[2] == len(right.shape) - 1 < len(left.shape):
-            inner, outer = step.args[2], len(out.shape) - 1
-            a, b = _matrices(left, (), outer, inner), _matrices(right, (), inner, 1)
-            c = _matrices(out, (), outer, 1)
+            self._add_tensordot(left, right, out, step.call)
         else:
             return False
-        m, k, n = _count(a.rows), _count(a.columns), _count(b.columns)
-        if len(c.rows) > 1 or _step(c.columns) != 4 or out.buffer in step.reads:
-            return False
-        if min(m, n) < 4 and m * k * n > 2**15 and step.name == "matmul":
-            return False
-        if not c.stack and k > 2 * (m + n) and m * k * n > 2**20 and THREADS > 1:
-            of_a, of_b = _cut(a.columns), _cut(b.rows)
-            if of_a and of_b:
-                self._add_by_terms(a, b, out, of_a, of_b, step.call)
-                return True
-        self._multiply(a, b, c)
         return True
+
+    def _add_windows(self, step: Step) -> bool:
+        (windows, right, left), (out, total) = step.args, step.results
+        if not _suitable(*(x for x in (*step.args, out, total) if x is not None)):
+            return False
+        if out is not None:
+            self._add_tensordot(windows, right, out, step.call)
+        if total is not None:
+            shape, strides = (x[3:] + x[:3] for x in (windows.shape, windows.strides))
+            self._add_tensordot(
+                replace(windows, shape=shape, strides=strides), left, total, step.call
+            )
+        return True
+
+    def _add_tensordot(self, left: Ref, right: Ref, out: Ref, call: int) -> None:
+        """All the axes of `right` but its last are summed over."""
+        inner, outer = len(right.shape) - 1, len(out.shape) - 1
+        a, b = _matrices(left, (), outer, inner), _matrices(right, (), inner, 1)
+        self._add(a, b, _matrices(out, (), outer, 1), out, call)
+
+    def _add(self, a: Matrices, b: Matrices, c: Matrices, out: Ref, call: int) -> None:
+        m, k, n = _count(a.rows), _count(a.columns), _count(b.columns)
+        of_a, of_b = _cut(a.columns), _cut(b.rows)
+        if of_a and of_b and not c.stack and k > 2 * (m + n) and m * k * n > 2**20:
+            self._add_by_terms(a, b, out, of_a, of_b, call)
+        else:
+            self._multiply(a, b, c)
 
     def _add_by_terms(
         self, a: Matrices, b: Matrices, out: Ref, of_a: Any, of_b: Any, call: int
@@ -184,7 +207,7 @@ class Products:
 
 def _cut(walk: Walk) -> tuple[Walk, Walk] | None:
     """A walk as one part for each thread, and the walk within a part."""
-    (size, stride), *rest = walk
-    if size % THREADS:
+    (size, stride), *rest = walk or [(1, 0)]
+    if size % THREADS or THREADS == 1:
         return None
     return ((THREADS, size // THREADS * stride),), merged([(size // THREADS, stride), *rest])

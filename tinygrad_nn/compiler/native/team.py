@@ -16,8 +16,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...backend.threads import THREADS
 from .cache import addresses_of
+from .machine import THREADS
 
 _Kernel = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 _UNUSED = ctypes.c_int64()  # Where Numba puts a result, and these kernels have none.
