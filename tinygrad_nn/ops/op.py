@@ -21,9 +21,9 @@ class Op:
         Instead of `backward`: one rule per operand, run only if that operand needs a gradient.
 
     A rule names what it reads: parameters of `forward`, the names in `returns`, `<parameter>_shape`
-    or `needs` (a bool for each parameter). Only that is saved. It never returns a saved array as it is,
-    and leaves summing over broadcast axes to the engine. Under `create_graph` the same rule runs on
-    Tensors, unless the op has a `definition`.
+    or `needs` (a bool for each parameter). Only that is saved. It never returns a saved array
+    itself, and leaves summing over broadcast axes to the engine. Under `create_graph` the same rule
+    runs on Tensors, unless the op has a `definition`.
     """
 
     forward: ClassVar[Callable[..., Any]]
