@@ -16,6 +16,11 @@ if TYPE_CHECKING:
     from .._tensor import Tensor
 
 
+def _product(a: Array, b: Array) -> Array:
+    """a @ b. With nothing to sum over, as in a vector's gradient, broadcasting is faster."""
+    return a * b if a.shape[-1] == 1 else a @ b
+
+
 class MatMul(Op):
     """Y = A·B for matrices or stacks of them, so dA = G·Bᵀ and dB = Aᵀ·G."""
 
@@ -23,10 +28,10 @@ class MatMul(Op):
         return a @ b
 
     def backward_a(xp: XP, grad: Array, b: Array) -> Array:
-        return grad @ xp.swap(b)
+        return _product(grad, xp.swap(b))
 
     def backward_b(xp: XP, grad: Array, a: Array) -> Array:
-        return xp.swap(a) @ grad
+        return _product(xp.swap(a), grad)
 
 
 class Linear(Op):

@@ -1,9 +1,12 @@
-"""Losses whose gradient is more than the chain rule would find from simple ops."""
+"""The losses that are single ops."""
 
 from __future__ import annotations
 
-from ..backend.namespace import XP, Array
+from typing import Any
+
+from ..backend.namespace import XP, Array, Index
 from .op import Op
+from .softmax import shifted
 
 
 def _logs(xp: XP, p: Array) -> tuple[Array, Array]:
@@ -29,3 +32,64 @@ class BinaryCrossEntropy(Op):
     def backward_t(xp: XP, grad: Array, p: Array) -> Array:
         yes, no = _logs(xp, p)
         return grad * (no - yes)
+
+
+def _labels(xp: XP, op: str, x: Array, labels: Index, ignore: int) -> tuple[Index, Index | None]:
+    """The labels with 0 for `ignore`, and the mask of those that count, which is None if all do."""
+    message = f"{op}: label {{}} is out of range; use 0 to {x.shape[1] - 1}"
+    counted = xp.check_labels(labels, x.shape[1], ignore, message)
+    return labels if counted is None else labels * counted, counted
+
+
+def _reduced(
+    xp: XP, y: Array, slope: Array, counted: Index | None, reduction: str
+) -> tuple[Array, ...]:
+    """The loss, its slope in each row, and what a mean divides by."""
+    count = len(y)
+    if counted is not None:
+        y, slope = xp.where(counted, y, 0), xp.where(counted[:, None], slope, 0)
+        count = xp.sum(xp.astype(counted, y.dtype))
+    if reduction == "none":
+        return y, slope, None
+    if reduction == "sum":
+        return xp.sum(y), slope, 1
+    return xp.sum(y) / count, slope, count + (count == 0)
+
+
+class Nll(Op):
+    """y = -x[label] for each row of a matrix, so dx = -onehot(label).
+
+    A row whose label is `ignore` counts for nothing. `reduction` is "none", "sum" or "mean".
+    """
+
+    floating = True
+    returns = ("y", "slope", "count")
+
+    def definition(x: Any, labels: Any, ignore: int, reduction: str) -> Any:
+        counted = labels != ignore
+        y = -x.gather(1, (labels * counted)[:, None])[:, 0].masked_fill(~counted, 0)
+        return y if reduction == "none" else y.sum() / (counted.sum() if reduction == "mean" else 1)
+
+    def forward(xp: XP, x: Array, labels: Index, ignore: int, reduction: str) -> tuple[Array, ...]:
+        labels, counted = _labels(xp, "nll_loss", x, labels, ignore)
+        slope = xp.minus_one_at(xp.zeros(x.shape, x.dtype), labels)
+        return _reduced(xp, -xp.pick(x, labels), slope, counted, reduction)
+
+    def backward(xp: XP, grad: Array, slope: Array, count: Any) -> Array:
+        return slope * (grad[:, None] if count is None else grad / count)
+
+
+class CrossEntropy(Nll):
+    """y = -log softmax(x)[label] for each row of a matrix, so dx = softmax(x) - onehot(label)."""
+
+    def definition(x: Any, labels: Any, ignore: int, reduction: str) -> Any:
+        return Nll.definition(x.log_softmax(1), labels, ignore, reduction)
+
+    def forward(xp: XP, x: Array, labels: Index, ignore: int, reduction: str) -> tuple[Array, ...]:
+        labels, counted = _labels(xp, "cross_entropy", x, labels, ignore)
+        x = shifted(xp, x, 1)
+        chances = xp.exp(x)
+        total = xp.sum(chances, (1,), keepdims=True)
+        chances /= total
+        y = xp.log(total[:, 0]) - xp.pick(x, labels)
+        return _reduced(xp, y, xp.minus_one_at(chances, labels), counted, reduction)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from ..backend.namespace import XP, Array, Index, Shape
@@ -28,6 +30,24 @@ if TYPE_CHECKING:
     from .._tensor import Tensor
 
 
+def _values(xp: XP, x: Array, window: Window, border: float) -> list[Array]:
+    """For each position in the window, the values that it visits, with their channels last."""
+    padded = xp.pad(channels_last(xp, x), ((0, 0), *window.padding, (0, 0)), border)
+    return [xp.packed(padded[:, *pixels]) for _, pixels in window.taps(window.counts(x.shape[2:]))]
+
+
+def _returned(xp: XP, parts: Iterable[Array], grad: Array, x_shape: Shape, window: Window) -> Array:
+    """The reverse of `_values`: each part is added to the pixels that its position visits."""
+    batch, channels, *sides = x_shape
+    shape = (batch, *window.padded(sides), channels)
+    apart = window.size == window.stride and window.dilation == (1, 1)
+    covered = apart and not any(n % k for n, k in zip(shape[1:], window.size))
+    dx = (xp.empty if covered else xp.zeros)(shape, grad.dtype)
+    for (_, pixels), part in zip(window.taps(window.counts(sides)), parts):
+        (xp.assign if apart else xp.add_into)(dx[:, *pixels], part)
+    return channels_first(xp, dx[:, *window.interior(sides)])
+
+
 def _stacked(x: Tensor, window: Window) -> Tensor:
     """Each window's values along a last axis, with -inf for padding."""
     outside = zero_padded(x.new_ones(1, 1, *x.shape[2:]), window) == 0
@@ -45,26 +65,33 @@ class MaxPool(Op):
         return _stacked(x, window).max(-1).values  # type: ignore[no-any-return]
 
     def forward(xp: XP, x: Array, window: Window) -> tuple[Array, list[Index]]:
-        padded = xp.pad(channels_last(xp, x), ((0, 0), *window.padding, (0, 0)), -math.inf)
-        taps = window.taps(window.counts(x.shape[2:]))
-        values = [xp.packed(padded[:, *pixels]) for _, pixels in taps]
+        values = _values(xp, x, window, -math.inf)
         y = functools.reduce(xp.maximum, values) if values[1:] else xp.copy(values[0])
         return channels_first(xp, y), [value < y for value in values]
 
     def backward(xp: XP, grad: Array, x_shape: Shape, losers: list[Index], window: Window) -> Array:
-        grad, (batch, channels, *sides) = xp.packed(channels_last(xp, grad)), x_shape
-        shape = (batch, *window.padded(sides), channels)
-        tiled = window.size == window.stride and window.dilation == (1, 1)
-        covered = tiled and not any(n % k for n, k in zip(shape[1:], window.size))
-        dx, waiting = (xp.empty if covered else xp.zeros)(shape, grad.dtype), None
-        for (_, pixels), loses in zip(window.taps(window.counts(sides)), losers):
-            wins = ~loses if waiting is None else waiting & ~loses
-            waiting = loses if waiting is None else waiting & loses
-            if tiled:
-                xp.assign(dx[:, *pixels], xp.where(wins, grad, 0))
-            else:
-                xp.add_into(dx[:, *pixels], xp.where(wins, grad, 0))
-        return channels_first(xp, dx[:, *window.interior(sides)])
+        grad = xp.packed(channels_last(xp, grad))
+        waiting = itertools.accumulate(losers, operator.and_)  # Where no pixel so far has won.
+        wins = [~losers[0], *(rest & ~loses for rest, loses in zip(waiting, losers[1:]))]
+        return _returned(xp, (xp.where(mask, grad, 0) for mask in wins), grad, x_shape, window)
+
+
+class SumPool(Op):
+    """y = the sum of each window. Every pixel in it gets the whole gradient."""
+
+    floating = True
+
+    def definition(x: Any, window: Window) -> Any:
+        padded = zero_padded(x, window)
+        return sum(padded[:, :, *pixels] for _, pixels in window.taps(window.counts(x.shape[2:])))
+
+    def forward(xp: XP, x: Array, window: Window) -> Array:
+        first, *others = _values(xp, x, window, 0)
+        return channels_first(xp, functools.reduce(xp.add_into, others, xp.copy(first)))
+
+    def backward(xp: XP, grad: Array, x_shape: Shape, window: Window) -> Array:
+        grad = xp.packed(channels_last(xp, grad))
+        return _returned(xp, itertools.repeat(grad), grad, x_shape, window)
 
 
 def _window(
@@ -120,11 +147,6 @@ def _places(x: Tensor) -> Tensor:
     return grids((math.prod(x.shape[2:]),), x._xp)[0].reshape(1, 1, *x.shape[2:])
 
 
-def _window_sums(x: Tensor, window: Window) -> Tensor:
-    taps, padded = window.taps(window.counts(x.shape[2:])), zero_padded(x, window)
-    return functools.reduce(lambda a, b: a + b, (padded[:, :, *pixels] for _, pixels in taps))
-
-
 def avg_pool2d(
     input: Tensor,
     kernel_size: Sizes,
@@ -144,8 +166,8 @@ def avg_pool2d(
     uncounted = tuple((a - n, b - n) for (a, b), n in zip(window.padding, free))
     if not divisor_override and any(map(any, uncounted)):
         ones = x.new_ones(1, 1, *(side + 2 * n for side, n in zip(x.shape[2:], free)))
-        divisor = _window_sums(ones, window._replace(padding=uncounted))
-    return as_given(_window_sums(x, window) / divisor, input, 2)
+        divisor = apply(SumPool, ones, window._replace(padding=uncounted))
+    return as_given(apply(SumPool, x, window) / divisor, input, 2)
 
 
 def _adaptive(op: str, x: Tensor, output_size: Any, dims: int) -> Shape:
@@ -154,6 +176,12 @@ def _adaptive(op: str, x: Tensor, output_size: Any, dims: int) -> Shape:
     if 0 in x.shape[2:]:
         raise ShapeError(f"{op}: cannot pool an empty image, {tuple(x.shape)}")
     return pair(op, "output_size", output_size, 1, dims)
+
+
+def _even_window(x: Tensor, counts: Shape) -> Shape | None:
+    """The one small window that gives these counts, if there is one."""
+    size, rest = zip(*map(divmod, x.shape[2:], counts))
+    return None if any(rest) or math.prod(size) > 16 else size
 
 
 def _spans(x: Tensor, axis: int, count: int) -> list[tuple[Any, ...]]:
@@ -167,6 +195,8 @@ def _adaptive_mean(op: str, input: Tensor, output_size: Any, dims: int) -> Tenso
     counts = _adaptive(op, x, output_size, dims)
     if counts == (1, 1):
         return as_given(x.mean((2, 3), True), input, dims)
+    if size := _even_window(x, counts):
+        return as_given(avg_pool2d(x, size), input, dims)
     for axis, count in enumerate(counts, 2):
         x = stack([x[span].mean(axis) for span in _spans(x, axis, count)], axis)
     return as_given(x, input, dims)
@@ -184,6 +214,11 @@ def adaptive_avg_pool2d(input: Tensor, output_size: Any) -> Tensor:
 def adaptive_max_pool2d(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
     x = as_images("adaptive_max_pool2d", input, 2)
     counts = _adaptive("adaptive_max_pool2d", x, output_size, 2)
+    if size := _even_window(x, counts):
+        return max_pool2d(input, size, return_indices=return_indices)
+    if counts == (1, 1):
+        y, places = (as_given(t[..., None], input, 2) for t in x.flatten(2).max(2, True))
+        return (y, places) if return_indices else y
     places = _places(x).expand(x.shape)
     for axis in (3, 2):  # Rows first, so that a tie goes to the first pixel in reading order.
         spans = _spans(x, axis, counts[axis - 2])

@@ -15,8 +15,7 @@ from ...ops.apply import apply
 from ...ops.arguments import check_integers
 from ...ops.elementwise import minimum
 from ...ops.index import check_range
-from ...ops.loss import BinaryCrossEntropy
-from ...ops.softmax import CrossEntropy
+from ...ops.loss import BinaryCrossEntropy, CrossEntropy, Nll
 from ...ops.views import broadcasts_to
 from ...sampling import _require
 from .activations import logsigmoid
@@ -156,6 +155,8 @@ def _as_rows(op: str, input: Tensor) -> tuple[Tensor, tuple[int, ...]]:
     """The scores with one row per example, and the shape in which the examples came."""
     if not input.ndim:
         raise ShapeError(f"{op}: the input needs a score for each class, but it is 0-d")
+    if input.ndim == 2:
+        return input, (len(input),)
     *shape, classes = (rows := input.movedim(1, -1) if input.ndim > 2 else input).shape
     return rows.reshape(math.prod(shape), classes), tuple(shape)
 
@@ -171,7 +172,7 @@ def _labelled(op: str, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor, t
             f"{tuple(target.shape)}; use squeeze(), or argmax() for one-hot rows"
         )
     check_integers(op, "the labels", target)
-    return rows, target.long().reshape(len(rows)), shape
+    return rows, target.long() if target.ndim == 1 else target.long().reshape(len(rows)), shape
 
 
 def _pick(op: str, rows: Tensor, labels: Tensor) -> Tensor:
@@ -223,6 +224,9 @@ def nll_loss(
 ) -> Tensor:
     """-weight[t]·input[t] for log-probabilities and a label t. The mean divides by Σ weight[t]."""
     rows, labels, shape = _labelled("nll_loss", input, target)
+    if weight is None and reduction in REDUCTIONS:
+        loss = apply(Nll, rows, labels, ignore_index, reduction)
+        return loss.reshape(shape) if reduction == "none" else loss
     loss, weights = _negative_log_likelihood("nll_loss", rows, labels, weight, ignore_index)
     return _reduce("nll_loss", loss.reshape(shape), reduction, weights)
 
