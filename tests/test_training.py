@@ -299,14 +299,14 @@ def test_a_compiled_run_equals_an_eager_one(compiled, monkeypatch, compile):
 
     eager = run(None)
     assert not compiled
-    monkeypatch.setattr(training, "_gains", lambda *_: True)
+    monkeypatch.setattr(training.steps, "compiling_pays", lambda *_: True)
     for name, values in run(compile).items():
         assert values == pytest.approx(eager[name], rel=1e-4)
     assert compiled[0].stats.replays > 15
 
 
 def test_a_step_that_cannot_be_compiled_warns_only_if_that_was_asked_for(monkeypatch):
-    monkeypatch.setattr(training, "_gains", lambda *_: True)
+    monkeypatch.setattr(training.steps, "compiling_pays", lambda *_: True)
     options = {"epochs": 2, "metrics": {"top": lambda scores, _: scores.max().item()}}
     with warnings.catch_warnings(action="error"):
         quiet = fit(*task(), **options)

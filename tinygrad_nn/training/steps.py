@@ -1,0 +1,71 @@
+"""One update of the weights, compiled where that pays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from importlib.util import find_spec
+from typing import Any
+
+from .. import distributed
+from .._tensor import Tensor
+from ..distributed import ShardedLoader
+from ..mode import no_grad
+from ..nn.module import Module
+from ..nn.utils import clip_grad_norm_
+from ..optim import Optimizer
+from .scores import Score
+
+Step = Callable[..., list[Any]]  # (*inputs, target) -> each score.
+COMPILE_ABOVE = 7.5e7  # See `compiling_pays`.
+
+
+def make_step(
+    model: Module,
+    loss: Score,
+    optimizer: Optimizer,
+    metrics: list[Score],
+    max_grad_norm: float | None,
+    shards: ShardedLoader | None,
+) -> Step:
+    parameters = optimizer._parameters()
+
+    def step(*batch: Any) -> list[Any]:
+        optimizer.zero_grad()
+        output = model(*batch[:-1])
+        value = loss(output, batch[-1])
+        value.backward()
+        scores = [value.detach()]
+        if metrics:
+            with no_grad():
+                scores += [metric(output, batch[-1]) for metric in metrics]
+        if shards is not None:
+            distributed.average_gradients(parameters, shards.examples)
+        if max_grad_norm is not None:
+            clip_grad_norm_(parameters, max_grad_norm)
+        optimizer.step()
+        return scores
+
+    return step
+
+
+def compiling_pays(steps: int, parameters: list[Tensor]) -> bool:
+    """Whether compiling should repay its cost. Fusing saves some time a step, and some a weight."""
+    work = steps * (50_000 + sum(p.numel() for p in parameters))
+    return work > COMPILE_ABOVE and find_spec("numba") is not None
+
+
+def compiled(step: Step, asked: bool) -> Step:
+    """Unless it was asked for, compile only for the first shapes that recur."""
+    from ..compiler import compile
+
+    fast: Step = compile(step)
+    usual, streak = None, 0
+
+    def choose(*batch: Any) -> list[Any]:
+        nonlocal usual, streak
+        shapes = [x.shape if isinstance(x, Tensor) else None for x in batch]
+        if streak < 3:
+            usual, streak = shapes, streak + 1 if shapes == usual else 0
+        return (fast if streak == 3 and shapes == usual and None not in shapes else step)(*batch)
+
+    return fast if asked else choose
