@@ -1,6 +1,7 @@
 """Modules, methods, results, interruptions and the source of a compiled function."""
 
 import copy
+import pickle
 import gc
 import sys
 import threading
@@ -44,13 +45,15 @@ def test_a_module_in_an_eager_loop_gives_the_right_gradients_and_replays_under_n
     assert list(compiled.state_dict()) == list(eager.state_dict())
 
 
-def test_a_deep_copy_of_a_compiled_module_uses_its_own_parameters():
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_copy_of_a_compiled_module_has_its_own_parameters_and_traces(duplicate):
     x = tn.ones(1, 2)
     with tn.no_grad():
         first = warm(nn.Linear(2, 2, bias=False), x)
-        second = copy.deepcopy(first)
+        second = duplicate(first)
         second.weight.zero_()
         assert all(first(x).any() and not second(x).any() for _ in range(3))
+    assert second.stats == tn.compiler.Stats(traces=1, replays=2)
 
 
 def test_a_decorated_method_keeps_its_instances_apart():

@@ -94,6 +94,10 @@ def op(expression):
 
 FOLLOWED = {
     "a global": changing("k = 2", "k", "globals()['k'] = 3"),
+    "a global in eval()": changing("k = 2", "eval('k')", "globals()['k'] = 3"),
+    "a global in builtins.eval()": changing(
+        "import builtins\nk = 2", "builtins.eval('k')", "globals()['k'] = 3"
+    ),
     "the sign of zero": changing("k = 0.0", "1 / (x * k)", "globals()['k'] = -0.0"),
     "a helper's global": changing("k = 2\ndef f(): return k", "f()", "globals()['k'] = 3"),
     "a redefined helper": changing("def f(): return 2", "f()", "globals()['f'] = lambda: 3"),
@@ -189,6 +193,17 @@ ORDINARY = {
         def step(x):
             model.train()
             return train(x), model.eval()(x).detach()
+    """,
+    "eval() inside, and a global that it does not use": """
+        def step(x): return model.eval()(x).detach()
+        def between(i): global epoch; epoch = i
+    """,
+    "a formatted message, and a counter that it does not use": """
+        args = types.SimpleNamespace(k=3, epoch=0)
+        def step(x):
+            assert x.size(1) == args.k, "{} is not {:.0f} wide".format(x.shape, args.k)
+            return train(x)
+        def between(i): args.epoch += 1
     """,
     "the model and device as arguments": """
         def step(model, x, device): return train(model[1](x.to(device)))

@@ -203,7 +203,14 @@ def compile(function: Any = None, *, fuse: bool | None = None) -> Any:
     # A second face of the same module: one dict of attributes, so the same keys and the same mode.
     kind = type(function)
     call = Compiled(kind.__call__, fuse)
-    members = {"__call__": call, "stats": call.stats, "source": property(lambda self: call.source)}
-    twin: Any = object.__new__(type(kind.__name__, (kind,), members | {"__module__": __name__}))
+    members = {
+        "__call__": call,
+        "__module__": __name__,
+        # A copy or a pickle is of the module, which is then compiled afresh.
+        "__reduce__": lambda self: (functools.partial(compile, fuse=fuse), (function,)),
+        "stats": call.stats,
+        "source": property(lambda self: call.source),
+    }
+    twin: Any = object.__new__(type(kind.__name__, (kind,), members))
     object.__setattr__(twin, "__dict__", vars(function))
     return twin

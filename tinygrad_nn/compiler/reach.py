@@ -8,8 +8,10 @@ import dis
 import functools
 import gc
 import io
+import itertools
 import pickle
 import random
+import re
 import sys
 import threading
 import types
@@ -33,8 +35,9 @@ MOST_ARRAY_BYTES = 2**20
 # Code that names one of these can reach an attribute without naming it.
 _ANY_NAME = {
     "getattr", "hasattr", "setattr", "vars", "__dict__", "__getattribute__", "attrgetter",
-    "globals", "eval", "exec", "asdict", "astuple", "format",
+    "asdict", "astuple", "format",
 }  # fmt: skip
+_ANY_GLOBAL = {"globals", "eval", "exec"}  # These builtins can reach a global too.
 _OUTSIDE = {"logging", "threading", "_thread", "tqdm"}  # Their state is no part of a computation.
 _CACHED = type(functools.cache(int))
 _READ_BY = {"_last_lr": "get_last_lr", "_stream": "stream"}  # Private state, and what shows it.
@@ -58,7 +61,17 @@ def _read_only_by_name(kind: type) -> bool:
 @functools.lru_cache(1024)
 def _uses(code: types.CodeType) -> list[tuple[str, str]]:
     """Each name and its instruction, which tells the global `step` from `optimizer.step`."""
-    return [(op.opname, op.argval) for op in dis.get_instructions(code) if op.opcode in dis.hasname]
+    return [
+        (op.opname, op.argval)
+        for before, op in itertools.pairwise(dis.get_instructions(code))
+        if op.opcode in dis.hasname and not _formats_plainly(before, op)
+    ]
+
+
+def _formats_plainly(before: dis.Instruction, op: dis.Instruction) -> bool:
+    """Whether this is `"{:.2f}".format`, which reads no attribute, unlike `"{.k}".format`."""
+    literal = before.opname == "LOAD_CONST" and not op.is_jump_target
+    return literal and op.argval == "format" and not re.search(r"{[^{}:]*\.", str(before.argval))
 
 
 class Wrapper:
@@ -97,7 +110,7 @@ class Reach:
             return
         constants = [c for x in code.co_consts for c in (x if type(x) is tuple else [x])]
         names = {code.co_name, *(repr(text) for text in constants if type(text) is str)}
-        variables = set(scope if {"globals", "eval", "exec"} & {*code.co_names} else ())
+        variables = set()
         for use, name in _uses(code):
             if use.endswith(("_GLOBAL", "LOAD_NAME")):
                 variables.add(name)
@@ -108,12 +121,16 @@ class Reach:
                 self.queue.extend((sys.modules.get(x), x) for x in (name, _library(name)))
             else:
                 names.add(name)
+        # `model.eval()` is not the builtin, but `builtins.eval()` is.
+        if _ANY_GLOBAL.intersection(code.co_names if "builtins" in code.co_names else variables):
+            variables.update(scope)
+            names.add("*")
         for name in sorted(variables):
             if name[:2] != "__":
                 self._item(scope, name, name)
         if "default_rng" in code.co_names:
             self.refuse("it draws from np.random")
-        if not _ANY_NAME.isdisjoint(code.co_names):
+        if not _ANY_NAME.isdisjoint(name for _, name in _uses(code)):
             names.add("*")
         for name in sorted(names - self.names):
             self.names.add(name)
