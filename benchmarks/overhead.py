@@ -1,9 +1,13 @@
-"""What the engine itself costs: chains of 1,000 small ops beside PyTorch, and the import."""
+"""What the engine itself costs: chains of 1,000 small ops beside PyTorch, and the import.
+
+It prints the matrix rates too, since much of any lead on larger models comes from those.
+"""
 
 import statistics
 import subprocess
 import sys
 import time
+import timeit
 
 import torch
 
@@ -27,12 +31,21 @@ def chain(fw, ops, link):
     return time.perf_counter() - start
 
 
+def matrix_rate(fw):
+    """GFLOP/s in a float32 product of 1024 × 1024 matrices."""
+    a = fw.ones(1024, 1024)
+    return 2 * 1024**3 / min(timeit.repeat(lambda: a @ a, number=1, repeat=50)) / 1e9
+
+
 def import_time():
     code = "import numpy, time; t = time.perf_counter(); import tinygrad_nn; print(time.perf_counter() - t)"  # noqa: E501
     return float(subprocess.check_output([sys.executable, "-c", code]))
 
 
 if __name__ == "__main__":
+    print(
+        f"matrix rate: PyTorch {matrix_rate(torch):.0f} GFLOP/s  ours {matrix_rate(tinygrad_nn):.0f}"
+    )
     for name, link in CHAINS.items():
         runs = [[chain(fw, *link) for fw in (torch, tinygrad_nn)] for _ in range(200)]
         theirs, ours = (statistics.median(times) * 1e3 for times in zip(*runs))

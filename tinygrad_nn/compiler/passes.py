@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import bisect
 import dataclasses
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 from ..backend.devices import CPU
 from ..backend.namespace import Array
 from ..errors import require
+from . import arena
 from .program import Buffer, Number, Program, Ref, Step, leaves, mapped
 
 LARGEST_CONSTANT = 2**16  # In bytes. A larger array is cheaper to make again than to keep.
@@ -83,7 +83,7 @@ def fold_constants(plan: Plan) -> None:
         if type(x) is not Ref:
             return x
         if x.buffer not in plan.arrays:
-            plan.arrays[x.buffer] = _view(np.empty(x.buffer.nbytes, np.uint8), 0, x.buffer)
+            plan.arrays[x.buffer] = arena.view(np.empty(x.buffer.nbytes, np.uint8), 0, x.buffer)
         return eval(x.text.format("x"), {"x": plan.arrays[x.buffer], "xp": CPU})
 
     rest = []
@@ -105,38 +105,7 @@ def fold_constants(plan: Plan) -> None:
 
 
 def place_temporaries(plan: Plan) -> None:
-    """Give each temporary a place in one arena. Those that are never alive together share it."""
     made = {b for step in plan.steps if type(step) is Step and step.results for b in step.writes}
-    touched = [
-        [
-            b
-            for b in dict.fromkeys((*step.writes, *step.reads))
-            if not (b.lasts or b in made or b in plan.arrays or b.array is not None)
-        ]
-        for step in plan.steps
-    ]
-    last_use = {buffer: i for i, buffers in enumerate(touched) for buffer in buffers}
-    taken: list[tuple[int, int]] = []
-    spans: dict[Buffer, tuple[int, int]] = {}
-    for i, buffers in enumerate(touched):
-        for buffer in buffers:
-            if buffer not in spans:
-                # Whole cache lines, and one more so that large arrays start in different sets.
-                size, start = (buffer.nbytes + 63) // 64 * 64 + 64, 0
-                for low, high in taken:
-                    if low - start >= size:
-                        break
-                    start = high
-                spans[buffer] = start, start + size
-                bisect.insort(taken, spans[buffer])
-        for buffer in buffers:
-            if last_use[buffer] == i:
-                taken.remove(spans[buffer])
-    arena = np.empty(max((high for _, high in spans.values()), default=0) + 64, np.uint8)
-    aligned = -arena.ctypes.data % 64
-    for buffer, (start, _) in spans.items():
-        plan.arrays[buffer] = _view(arena, aligned + start, buffer)
-
-
-def _view(memory: Array, offset: int, buffer: Buffer) -> Array:
-    return np.ndarray(buffer.shape, buffer.dtype, memory, offset, buffer.strides)
+    plan.arrays |= arena.place(
+        plan.steps, lambda b: not (b.lasts or b in made or b in plan.arrays or b.array is not None)
+    )

@@ -6,7 +6,6 @@ import math
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Literal
 
 from ..backend.dtypes import DType
@@ -17,7 +16,7 @@ from ..mode import escape
 MUTATES = {"put": 0, "add_at": 0, "add_rows": 0, "minus_one_at": 0, "update_rows": 2}
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Buffer:
     """One array's memory.
 
@@ -46,7 +45,7 @@ class Buffer:
         return Ref(self, 0, self.shape, self.strides, self.dtype)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Ref:
     """A view of a buffer. `text` is the Python that cuts it, with {} for the buffer's name."""
 
@@ -58,7 +57,7 @@ class Ref:
     text: str = "{}"
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Number:
     """A number that a host call gives afresh on each replay, such as a learning rate."""
 
@@ -88,7 +87,7 @@ for _kind in (bool, int, float):
     setattr(Number, f"__{_kind.__name__}__", _computed(_kind))
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Opaque:
     """An argument of a host call, to be passed as the very object that it is."""
 
@@ -96,7 +95,7 @@ class Opaque:
     value: Any
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Step:
     """One call: `results = xp.name(*args)`, or `xp.name(*args, out=out)`.
 
@@ -113,11 +112,11 @@ class Step:
     call: int = 0  # Steps from one run of a rule share this number.
     body: list[Step] = field(default_factory=list)  # For "update_rows": the rule, on two rows.
 
-    @cached_property
+    @property
     def reads(self) -> list[Buffer]:
         return [ref.buffer for ref in leaves(self.args, Ref)]
 
-    @cached_property
+    @property
     def writes(self) -> list[Buffer]:
         changed = self.args[MUTATES[self.name]] if self.name in MUTATES else None
         return [ref.buffer for ref in leaves((self.out, self.results, changed), Ref)]

@@ -69,6 +69,21 @@ class Kernel:
         for access, value in written.items():
             if access.buffer in needed:
                 self._store(access, value, self.body, self.count)
+        # Each turn stores last, so a result can take the place of an operand that lies as it does.
+        whole = [
+            x
+            for buffer, (x, *others) in loop.accesses.items()
+            if buffer
+            and not others
+            and buffer.nbytes == loop.size * x.dtype.itemsize
+            and not picked
+        ]
+        self.overwrites = [
+            (new.buffer, old.buffer)
+            for new in whole
+            for old in whole
+            if new in written and new[1:] == old[1:]
+        ]
         series = sum(member.name in SERIES for member in loop.members)
         rows = picked.most if picked else loop.size // self.sizes[-1]
         self.cycles = (
@@ -232,4 +247,4 @@ class Kernel:
                 table[cleared] += part * size
                 table[cleared + 1] = size * (THREADS - part if span is spans[-1] else 1)
             tables.append(table)
-        return Launch(self.source(), tables)
+        return Launch(self.source(), tables, self.overwrites)

@@ -46,8 +46,9 @@ def shares(count: int, cycles: float, unit: int = 1) -> list[range]:
 class Launch:
     """A kernel's source, and a table of words for each thread that will run it."""
 
-    def __init__(self, source: str, tables: list[list[Any]]) -> None:
+    def __init__(self, source: str, tables: list[list[Any]], overwrites: Any = ()) -> None:
         self.source, self.tables = source, tables
+        self.overwrites = overwrites  # Pairs (result, operand) that may be the same memory.
         words = itertools.chain(*tables)
         self.reads = self.writes = list({w.buffer: 0 for w in words if type(w) is Address})
 
