@@ -34,7 +34,7 @@ _DTYPES = {
     "BOOL": "?", "U8": "u1", "I8": "i1", "I16": "<i2", "I32": "<i4", "I64": "<i8", "F16": "<f2",
     "F32": "<f4", "F64": "<f8",
 }  # fmt: skip
-_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
 class CheckpointError(RuntimeError, ValueError):
@@ -128,7 +128,6 @@ def load(f: File, map_location: Any = None, *, weights_only: bool | None = None)
     function `(tensor, "cpu") -> tensor`. Only data is ever read, whatever `weights_only` says.
     """
     named = isinstance(f, str | os.PathLike)
-    content = Path(f).read_bytes() if named else f.read()  # type: ignore[arg-type, union-attr]
 
     def place(array: Array) -> Tensor:
         x, where = wrap(array), map_location
@@ -137,22 +136,35 @@ def load(f: File, map_location: Any = None, *, weights_only: bool | None = None)
         return x.to(where.get("cpu") if isinstance(where, Mapping) else where)
 
     try:
-        structure, arrays = _parse(content)
+        structure, arrays = _parse(_read(f))
         return _decode(structure, arrays, place, 0)
     except CheckpointError as error:
         raise CheckpointError(f"load: {f if named else 'the file'} {error}") from error.__cause__
 
 
-def _parse(content: bytes) -> tuple[Any, dict[str, Array]]:
-    """A file's structure and its arrays."""
-    end = 8 + int.from_bytes(content[:8], "little")
-    if content[8:9] not in b"{" or end > 8 + MAX_HEADER:
-        if content.startswith((b"PK\x03\x04", b"\x80")):
+def _read(f: File) -> bytes:
+    """All of a file, unless its first bytes show that it is of no use."""
+    if isinstance(f, str | os.PathLike):
+        # A buffer would cost a copy of the file, but without one a pipe gives short reads.
+        with open(f, "rb", buffering=0 if os.path.isfile(f) else -1) as file:
+            return _read(file)
+    start = f.read(9)
+    if start[8:] not in b"{" or int.from_bytes(start[:8], "little") > MAX_HEADER:
+        if start.startswith((b"PK\x03\x04", b"\x80")):
             raise CheckpointError(
                 "is a pickle, or a zip of one as torch.save writes, and a pickle can run code. "
                 "Convert it in PyTorch: safetensors.torch.save_file(state_dict, path)"
             )
         raise CheckpointError("is corrupt, or is not a safetensors file")
+    if not f.seekable():
+        return start + f.read()
+    f.seek(-len(start), os.SEEK_CUR)  # Joining the two parts would copy the file.
+    return f.read()
+
+
+def _parse(content: bytes) -> tuple[Any, dict[str, Array]]:
+    """A file's structure and its arrays."""
+    end = 8 + int.from_bytes(content[:8], "little")
     try:
         _check_length(content, end)
         header = json.loads(content[8:end])
@@ -208,7 +220,7 @@ def _decode(node: Any, arrays: dict[str, Array], place: Callable[..., Tensor], d
             return [inner(item) for item in node]
         case {"tuple": list(items)}:
             return tuple(inner(item) for item in items)
-        case {"dict": list(pairs)}:
+        case {"dict": list(pairs)} if all(type(pair) is list for pair in pairs):
             # A pair is not a level of nesting.
             values = [_decode(pair, arrays, place, depth) for pair in pairs]
             with contextlib.suppress(TypeError, ValueError):

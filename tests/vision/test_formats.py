@@ -45,7 +45,7 @@ def test_an_archive_is_read_without_writing_anything(tmp_path):
     [
         (tar({"test_batch.bin": bytes(3074)}), "3074 bytes"),
         (tar({"readme": b""}), "lacks test_batch.bin"),
-        (tar(cifar())[:-2000], "end of data"),
+        (tar(cifar())[:-2000], "ended before"),
         (b"<html>", "header"),
     ],
     ids=["size", "missing", "cut", "a web page"],

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import gzip
+import io
 import math
+import os
 import struct
 import tarfile
 import zlib
@@ -28,10 +30,15 @@ def _reading(path: Path) -> Iterator[None]:
         raise ValueError(f"cannot read {path}: {error}. Delete it and get it again.") from error
 
 
+@contextmanager
+def _unpacked(path: Path) -> Iterator[io.BufferedIOBase]:
+    with open(path, "rb") as raw:
+        yield gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+
+
 def read_idx(path: Path, ndim: int) -> Array:
     """The bytes of an IDX file, gzipped or not, as an array with `ndim` axes."""
-    with open(path, "rb") as raw, _reading(path):
-        file = gzip.open(raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw  # noqa: SIM115
+    with _unpacked(path) as file, _reading(path):
         header = file.read(4 + 4 * ndim)
         if header[:4] != bytes((0, 0, 8, ndim)) or len(header) < 4 + 4 * ndim:
             raise ValueError(f"it is not an IDX file of bytes with {ndim} axes")
@@ -52,18 +59,36 @@ def read_cifar(path: Path, names: Sequence[str]) -> tuple[Array, Array]:
             for name in names:
                 _check_cifar_size(name, (path / name).stat().st_size)
                 batches[name] = (path / name).read_bytes()
-        else:  # Read in place: nothing that an archive names is ever written to disk.
-            with tarfile.open(path, "r|*") as archive:
-                for member in archive:
-                    name = member.name.rpartition("/")[2]
-                    if name in names and member.isfile():
-                        _check_cifar_size(name, member.size)
-                        batches[name] = archive.extractfile(member).read()  # type: ignore[union-attr]
+        else:
+            with _unpacked(path) as file:
+                batches = _read_tar(file, names)
         if missing := [name for name in names if name not in batches]:
             raise ValueError(f"it lacks {', '.join(missing)}")
     records = np.frombuffer(b"".join(batches[name] for name in names), np.uint8)
     records = records.reshape(-1, _CIFAR_RECORD)
     return records[:, 1:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1).copy(), records[:, 0]
+
+
+def _read_tar(file: io.BufferedIOBase, names: Sequence[str]) -> dict[str, bytes]:
+    """The named batches, read in place: nothing that an archive names is ever written to disk.
+
+    `tarfile.open` would believe any size that a header claims, and would skip gzip's checksum.
+    """
+    batches = {}
+    while any(block := file.read(tarfile.BLOCKSIZE)):
+        member = tarfile.TarInfo.frombuf(block, "utf-8", "replace")
+        name, size = member.name.rpartition("/")[2], member.size
+        if not 0 <= size <= MAX_BYTES:
+            raise ValueError(f"a header claims {size} bytes, and the limit is {MAX_BYTES}")
+        end = file.tell() + size + -size % tarfile.BLOCKSIZE
+        if name in names and member.isfile():
+            _check_cifar_size(name, size)
+            batches[name] = file.read(size)
+            if len(batches[name]) < size:
+                raise ValueError(f"it ends within {name}")
+        file.seek(end)
+    file.seek(0, os.SEEK_END)  # gzip compares its checksum on reaching the end.
+    return batches
 
 
 def _check_cifar_size(name: str, size: int) -> None:
