@@ -1,5 +1,6 @@
 """The public names. Course code counts on each of them."""
 
+import inspect
 import pkgutil
 
 import pytest
@@ -99,3 +100,8 @@ def test_a_function_that_is_also_a_method_in_pytorch_is_one_here():
     torch = pytest.importorskip("torch")
     functions = [name for name in NAMES["tinygrad_nn"].split() if hasattr(torch.Tensor, name)]
     assert [name for name in functions if not hasattr(tn.Tensor, name)] == []
+
+
+def test_all_lists_every_name_that_the_package_imports_for_its_users():
+    names = {name for name, x in vars(tn).items() if name[0] != "_" and not inspect.ismodule(x)}
+    assert names - set(tn.__all__) == {"TYPE_CHECKING", "import_module"}

@@ -139,6 +139,8 @@ copy.deepcopy(n), copy.copy(n), pickle.loads(pickle.dumps(n)), copy.deepcopy(x).
 """
 
 INDEXING = """
+v.scatter(0, i[0], value=7), v.gather(0, i[0]), s.gather(0, i[:1] * 0), s.scatter(0, i[1], 3.0)
+T.nn.Unflatten(-1, (2, -1))(cube), T.hstack([s, v]), T.vstack([v, x]), x.is_sparse
 x[0], x[-1, -1], x[:, 1], x[...], x[()]
 x[None], x[..., None, 0], x[1:, ::2], x[5:], s[...], s[None]
 x[np.int64(1)], x[i[0]], x[i[0], i[1]], x[i[1] : i[0]], x[:, i[0] :], x[True], x[False], x[:, True]
@@ -175,6 +177,13 @@ y.add_(v.double()), u.add_(i.to(T.uint8)), i.int().mul_(i)
 """
 
 REFUSED = """
+x.unfold(1, 4, 1)
+x.unfold(1, 2, 0)
+x.unflatten(1, (2, 2))
+x.gather(0, i[0])
+T.hstack([])
+x.sum().backward(inputs=[])
+x.sum().backward(inputs=[x, odd])
 x + i[:2]
 x @ x
 x.view(4)

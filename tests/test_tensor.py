@@ -104,6 +104,33 @@ def test_a_write_to_a_view_reaches_the_original_or_is_refused():
         tn.arange(6).reshape(2, 3).T.view(-1).zero_()
 
 
+def test_a_tensor_refuses_writes_that_a_copy_made_by_view_would_miss():
+    x = tn.arange(6).reshape(2, 3)
+    flat = x.T.view(-1)
+    with pytest.raises(RuntimeError, match=r"view\(\) had to copy"):
+        x.zero_()
+    assert flat.tolist() == [0, 3, 1, 4, 2, 5]
+    del flat
+    assert not x.zero_().any()
+
+
+def test_copies_keep_attributes_and_take_a_sparse_gradient():
+    table = tn.nn.Embedding(3, 1, sparse=True)
+    table.weight.no_decay = True
+    for duplicate in (copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))):
+        table.zero_grad()
+        table(tn.tensor([2, 2])).sum().backward()
+        check(duplicate(table.weight.grad), [[0], [0], [2]])
+        assert duplicate(table).weight.no_decay
+
+
+def test_an_expanded_tensor_given_as_a_gradient_can_be_added_to():
+    x = leaf([1.0, 2.0])
+    x.grad = tn.ones(1).expand(2)
+    (x * x).sum().backward()
+    check(x.grad, [3, 5])
+
+
 def test_the_write_that_lands_on_a_repeated_index_gets_the_gradient(device):
     values = tn.tensor([5.0, 7.0], device=device, requires_grad=True)
     x = tn.zeros(1, device=device)

@@ -6,154 +6,52 @@ from typing import TYPE_CHECKING
 
 from numpy import dtype
 
+# isort: off
+# fmt: off
 from . import accelerator, autograd, cuda, nn, optim
 from ._tensor import DoubleTensor, FloatTensor, LongTensor, Size, Tensor
 from .backend.devices import device
 from .backend.dtypes import bool, float16, float32, float64, int8, int16, int32, int64, uint8
 from .backend.random import (
-    Generator,
-    default_generator,
-    get_rng_state,
-    initial_seed,
-    manual_seed,
-    set_rng_state,
+    Generator, default_generator, get_rng_state, initial_seed, manual_seed, set_rng_state,
 )
 from .creation import (
-    arange,
-    as_tensor,
-    empty,
-    empty_like,
-    eye,
-    from_dlpack,
-    from_numpy,
-    full,
-    full_like,
-    is_tensor,
-    linspace,
-    meshgrid,
-    ones,
-    ones_like,
-    tensor,
-    zeros,
-    zeros_like,
+    arange, as_tensor, empty, empty_like, eye, from_dlpack, from_numpy, full, full_like, is_tensor,
+    linspace, meshgrid, ones, ones_like, tensor, zeros, zeros_like,
 )
 from .mode import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
+from .ops.composed import addcdiv, addcmul, hstack, lerp, unflatten, vstack
 from .ops.einsum import einsum
 from .ops.elementwise import (
-    abs,
-    add,
-    ceil,
-    clamp,
-    div,
-    floor,
-    floor_divide,
-    masked_fill,
-    maximum,
-    minimum,
-    mul,
-    neg,
-    pow,
-    reciprocal,
-    relu,
-    remainder,
-    round,
-    rsqrt,
-    sign,
-    sqrt,
-    square,
-    sub,
-    where,
+    abs, add, ceil, clamp, div, floor, floor_divide, masked_fill, maximum, minimum, mul, neg, pow,
+    reciprocal, relu, remainder, round, rsqrt, sign, sqrt, square, sub, where,
 )
 from .ops.index import diag, gather, index_select, nonzero, scatter, tril, triu
 from .ops.linalg import bmm, dot, matmul, mm, mv, outer
 from .ops.logic import (
-    allclose,
-    eq,
-    equal,
-    ge,
-    gt,
-    isclose,
-    isfinite,
-    isinf,
-    isnan,
-    le,
-    logical_and,
-    logical_not,
-    logical_or,
-    lt,
-    ne,
+    allclose, eq, equal, ge, gt, isclose, isfinite, isinf, isnan, le, logical_and, logical_not,
+    logical_or, lt, ne,
 )
 from .ops.order import argsort, histogram, sort, topk, unique
 from .ops.reduce import (
-    all,
-    amax,
-    amin,
-    any,
-    argmax,
-    argmin,
-    cumsum,
-    logsumexp,
-    max,
-    mean,
-    min,
-    norm,
-    prod,
-    std,
-    sum,
+    all, amax, amin, any, argmax, argmin, cumsum, logsumexp, max, mean, min, norm, prod, std, sum,
     var,
 )
 from .ops.shape import (
-    cat,
-    chunk,
-    clone,
-    flatten,
-    flip,
-    movedim,
-    permute,
-    ravel,
-    repeat_interleave,
-    reshape,
-    roll,
-    split,
-    squeeze,
-    stack,
-    t,
-    transpose,
-    unbind,
-    unsqueeze,
+    cat, chunk, clone, flatten, flip, movedim, permute, ravel, repeat_interleave, reshape, roll,
+    split, squeeze, stack, t, transpose, unbind, unsqueeze,
 )
 from .ops.softmax import log_softmax, softmax
 from .ops.transcendental import (
-    acos,
-    asin,
-    atan,
-    cos,
-    cosh,
-    erf,
-    exp,
-    expm1,
-    log,
-    log1p,
-    log2,
-    log10,
-    sigmoid,
-    sin,
-    sinh,
-    tan,
+    acos, asin, atan, cos, cosh, erf, exp, expm1, log, log1p, log2, log10, sigmoid, sin, sinh, tan,
     tanh,
 )
 from .printing import set_printoptions
 from .sampling import (
-    bernoulli,
-    multinomial,
-    normal,
-    rand,
-    rand_like,
-    randint,
-    randn,
-    randn_like,
-    randperm,
+    bernoulli, multinomial, normal, rand, rand_like, randint, randn, randn_like, randperm,
 )
+# fmt: on
+# isort: on
 
 __version__ = "0.1.0"
 
@@ -168,25 +66,14 @@ if TYPE_CHECKING:
     from .serialization import load, save
     from .training import fit
 else:
+    _HOMES = {"compile": "compiler", "fit": "training"}
+    _HOMES["load"] = _HOMES["save"] = "serialization"
+    _MODULES = ("distributed", "distributions", "estimators", "study", "testing", "utils", "vision")
 
     def __getattr__(name):
-        homes = {
-            "compile": "compiler",
-            "fit": "training",
-            "load": "serialization",
-            "save": "serialization",
-        }
-        if name in homes:
-            return getattr(import_module(f"{__name__}.{homes[name]}"), name)
-        if name in (
-            "distributed",
-            "distributions",
-            "estimators",
-            "study",
-            "testing",
-            "utils",
-            "vision",
-        ):
+        if name in _HOMES:
+            return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        if name in _MODULES:
             return import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
@@ -214,6 +101,6 @@ __all__ = [
     "log1p", "log2", "log10", "sigmoid", "sin", "sinh", "tan", "tanh", "set_printoptions",
     "bernoulli", "multinomial", "normal", "rand", "rand_like", "randint", "randn", "randn_like",
     "randperm", "half", "float", "double", "int", "long", "clip", "concat", "swapaxes",
-    "numel", "detach",
+    "numel", "detach", "addcdiv", "addcmul", "hstack", "lerp", "unflatten", "vstack",
 ]
 # fmt: on

@@ -21,13 +21,23 @@ from .errors import ShapeError
 from .gradients import dense
 from .graph import Node
 from .mode import escape, mode
-from .ops import elementwise, index, linalg, logic, order, reduce, transcendental, transfer
+from .ops import (
+    composed,
+    elementwise,
+    index,
+    linalg,
+    logic,
+    order,
+    reduce,
+    transcendental,
+    transfer,
+)
 from .ops import shape as layout
 from .ops import softmax as normalised
 from .ops.apply import apply, cast
 from .ops.arguments import axis_of
 from .ops.elementwise import Add, Div, Mul, Operand, Sub
-from .ops.views import in_place, write
+from .ops.views import in_place, overlaps, write
 from .variable import Variable, make_leaf, node_of, share_storage, wrap
 
 
@@ -62,6 +72,7 @@ class Tensor(Variable):
     """
 
     __array_priority__ = 1000  # `array * tensor` is ours to compute, or it would lose the graph.
+    is_sparse = False  # Even a gradient from `sparse=True` reads as an ordinary tensor.
 
     def __init__(self, *args: Any, device: devices.DeviceLike = None) -> None:
         self._array = legacy_constructor(dtypes.float32)(*args, device=device)._array
@@ -129,9 +140,12 @@ class Tensor(Variable):
     def requires_grad(self, wanted: builtins.bool) -> None:
         if wanted and not self.requires_grad:
             make_leaf(self)
+            self._required_node("requires_grad").hooks = vars(self).pop(_IDLE_HOOKS, None)
         elif not wanted and self.requires_grad:
             if not self.is_leaf:
                 raise RuntimeError("only a leaf's requires_grad can be changed; use detach()")
+            if hooks := self._required_node("requires_grad").hooks:
+                setattr(self, _IDLE_HOOKS, hooks)
             self._node = None
 
     def requires_grad_(self, requires_grad: builtins.bool = True) -> Self:
@@ -157,7 +171,7 @@ class Tensor(Variable):
             raise ShapeError(
                 f"cannot assign a grad of {_layout(grad)} to a tensor of {_layout(self)}"
             )
-        self._grad = grad
+        self._grad = grad.clone() if grad is not None and overlaps(grad._array) else grad
 
     @property
     def data(self) -> Tensor:
@@ -254,18 +268,18 @@ class Tensor(Variable):
     def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Self:
         if not self.is_leaf:
             raise RuntimeError("only a leaf tensor can be deep-copied; use detach().clone()")
-        twin = _rebuild(builtins.type(self), self.detach().clone(), self.requires_grad)
+        twin = _rebuild(_kind(self), self.detach().clone(), self.requires_grad)
         memo[id(self)] = twin
         twin._grad = None if self._grad is None else self._grad.detach().clone()
-        vars(twin).update(copy.deepcopy(vars(self), memo))
+        vars(twin).update(copy.deepcopy(_attributes(self), memo))
         return twin  # type: ignore[no-any-return]
 
     def __copy__(self) -> Self:
-        return _rebuild(builtins.type(self), self, self.requires_grad)  # type: ignore[no-any-return]
+        return _rebuild(_kind(self), self, self.requires_grad)  # type: ignore[no-any-return]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        values = self._read("pickling")
-        return _unpickle, (builtins.type(self), values, str(self.device), self.requires_grad)
+        arguments = _kind(self), self._read("pickling"), str(self.device), self.requires_grad
+        return _unpickle, arguments, _attributes(self) or None
 
     # Converting.
 
@@ -481,6 +495,11 @@ class Tensor(Variable):
     tril = index.tril
     triu = index.triu
     diag = index.diag
+    addcmul = composed.addcmul
+    addcdiv = composed.addcdiv
+    lerp = composed.lerp
+    unflatten = composed.unflatten
+    unfold = composed.unfold
     bernoulli = sampling.bernoulli
     multinomial = sampling.multinomial
 
@@ -507,7 +526,11 @@ class Tensor(Variable):
     __ixor__ = in_place(logic.bitwise_xor)
     clamp_ = clip_ = in_place(clamp)
     neg_ = in_place(neg, saves_input=False)
+    addcmul_ = in_place(addcmul)
+    addcdiv_ = in_place(addcdiv)
+    lerp_ = in_place(lerp)
     abs_ = in_place(abs)
+    sign_ = in_place(sign, saves_input=False)
     sqrt_ = in_place(sqrt, saves_input=False)
     exp_ = in_place(exp, saves_input=False)
     log_ = in_place(log)
@@ -527,10 +550,21 @@ class Tensor(Variable):
 
 Variable.tensor_type = Tensor
 _COMPARABLE: Any = (Tensor, int, float, np.generic, np.ndarray)
+_IDLE_HOOKS = "_idle_hooks"  # The attribute in which a frozen leaf's hooks wait for it to thaw.
 
 
 def _layout(x: Tensor) -> str:
     return f"shape {tuple(x.shape)}, {x.dtype} on {x.device}"
+
+
+def _kind(x: Tensor) -> type[Tensor]:
+    """The class of a copy of x."""
+    return Tensor if type(x) is RowGradient else type(x)
+
+
+def _attributes(x: Tensor) -> dict[str, Any]:
+    """What a user has set on x, which a copy gets too."""
+    return {name: value for name, value in vars(x).items() if name != _IDLE_HOOKS}
 
 
 def _rebuild(kind: type[Tensor], source: Tensor, requires_grad: bool) -> Any:

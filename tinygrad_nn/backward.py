@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Collection, Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from .variable import Variable, node_of, storage_of, wrap
 
 if TYPE_CHECKING:
     from ._tensor import Tensor
+
+_delivering = threading.RLock()  # Two threads that add to one `.grad` at once would lose terms.
 
 
 def seed(output: Tensor, gradient: Tensor | None) -> tuple[Node, Tensor]:
@@ -46,7 +49,7 @@ def seed(output: Tensor, gradient: Tensor | None) -> tuple[Node, Tensor]:
 
 def differentiate(
     seeds: list[tuple[Node, Tensor]],
-    wanted: set[Node] | None,
+    wanted: Collection[Node] | None,
     retain_graph: bool | None,
     create_graph: bool,
 ) -> dict[Node, Tensor]:
@@ -75,23 +78,35 @@ def backward(
     gradient: Tensor | None = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
+    inputs: Tensor | Iterable[Tensor] | None = None,
 ) -> None:
-    """Add the gradient of this tensor to the `.grad` of every leaf that it came from."""
-    deliver(differentiate([seed(input, gradient)], None, retain_graph, create_graph), create_graph)
+    """Add this tensor's gradient to the `.grad` of every leaf it came from, or just of `inputs`."""
+    deliver([seed(input, gradient)], inputs, retain_graph, create_graph)
 
 
-def deliver(found: dict[Node, Tensor], create_graph: bool) -> None:
-    for node, grad in found.items():
-        x = node.owner()
-        if x is None or not _stands_for(node, x._node):
-            continue
-        if x._grad is None:
-            x._grad = grad
-        elif create_graph or x._grad._node is not None:
-            x._grad = x._grad + grad if create_graph else x._grad.detach() + grad
-        else:
-            mode.run(_add_into, node.xp, x._grad._array, grad._array)
-            storage_of(x._grad).stamp[0] = now()
+def deliver(
+    seeds: list[tuple[Node, Tensor]], inputs: Any, retain_graph: bool | None, create_graph: bool
+) -> None:
+    """Run a pass, and add what it finds to each `.grad`."""
+    wanted = None
+    if inputs is not None:
+        inputs = [inputs] if isinstance(inputs, Variable) else inputs
+        wanted = {x._required_node("backward"): x for x in inputs}
+        if not wanted:
+            raise ValueError("backward: inputs is empty; leave it out to reach every leaf")
+    found = differentiate(seeds, wanted, retain_graph, create_graph)
+    with _delivering:
+        for node, grad in found.items():
+            x = wanted[node] if wanted else node.owner()
+            if x is None or not _stands_for(node, x._node):
+                continue
+            if x._grad is None:
+                x._grad = grad
+            elif create_graph or x._grad._node is not None:
+                x._grad = x._grad + grad if create_graph else x._grad.detach() + grad
+            else:
+                mode.run(_add_into, node.xp, x._grad._array, grad._array)
+                storage_of(x._grad).stamp[0] = now()
 
 
 def _stands_for(node: Node, current: Node | None) -> bool:

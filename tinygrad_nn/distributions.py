@@ -9,7 +9,8 @@ import numpy as np
 
 from ._tensor import Size, Tensor
 from .errors import ShapeError
-from .sampling import _require, multinomial
+from .ops.index import check_that
+from .sampling import multinomial
 
 
 class Categorical:
@@ -40,7 +41,7 @@ class Categorical:
             self.logits = self.probs.clamp(min=float(np.finfo(self.probs.dtype).eps)).log()
             valid, rule = (probs >= 0) & (self.probs >= 0), "probs must be finite, >= 0, not all 0"
         if validate_args is not False:
-            _require(valid, f"Categorical: {rule}")
+            check_that(valid, f"Categorical: {rule}")
         self.batch_shape = Size(given.shape[:-1])
 
     @property
@@ -57,7 +58,7 @@ class Categorical:
         """log P(value), for class indices that broadcast against `batch_shape`."""
         index = value.long()
         if value.is_floating_point():
-            _require(index == value, "Categorical.log_prob: a class must be a whole number")
+            check_that(index == value, "Categorical.log_prob: a class must be a whole number")
         try:
             shape = np.broadcast_shapes(value.shape, self.batch_shape)
         except ValueError:

@@ -29,6 +29,7 @@ class Node:
         "parents", "xp", "shape", "dtype", "time", "saved", "stamps", "owner", "hooks", "note"
     )  # fmt: skip
     name = "Leaf"
+    lasting = False  # Whether it saved only shapes and options, and so can serve pass after pass.
     note: Any  # Unset, unless a tool that was watching had something to say about this node.
 
     def __init__(self, parents: Sequence[Node | None], xp: XP, shape: Any, dtype: Any) -> None:
@@ -79,8 +80,9 @@ def backpropagate(
     The gradients are returned, not stored, so a pass that fails changes no `.grad`. Given a
     `recorder` namespace, they are Tensors, and this pass leaves a graph of its own.
     """
+    # `run(f, xp, ...)` calls f(xp, ...) where a tracer can see it. `xp` is NumPy's or CuPy's ops.
     run: Callable[..., Any] = operator.call if recorder else mode.run
-    observers = mode.hooks
+    observers = mode.hooks  # The tools that are watching, such as `study`.
     pending: dict[Node, Any] = {}  # The sum of the parts that have reached each node so far.
     private: set[Node] = set()  # Nodes whose sum nothing else can see: it may be added into.
     queue: list[tuple[int, Node]] = []
@@ -100,6 +102,8 @@ def backpropagate(
         node = heappop(queue)[1]
         grad = pending.pop(node)
         xp = recorder or node.xp
+
+        # 1. Its gradient is complete: show it to any hooks, and keep it if it is wanted.
         if node.hooks:
             grad = node.hooks(xp, run(dense, xp, grad))
             private.discard(node)
@@ -110,15 +114,17 @@ def backpropagate(
         if not node.parents or (useful is not None and useful.isdisjoint(node.parents)):
             continue
 
+        # 2. Its rule turns the gradient into a part for each parent. What it saved is then freed.
         if node.stamps or node.saved is None:
             node.check()
         parts = node.backward(xp, grad)
         if observers:
             for observer in observers:
                 observer.backward(node, grad, parts)
-        if node.saved and not retain_graph:
+        if node.saved and not (retain_graph or node.lasting):
             node.saved = node.stamps = None
 
+        # 3. Each part joins its parent's sum.
         for parent, part in zip(node.parents, parts):
             if parent is None or part is None or (useful is not None and parent not in useful):
                 continue
@@ -127,7 +133,7 @@ def backpropagate(
                 plain = type(part) is xp.array_type
                 if plain and part.shape == parent.shape and part.dtype is parent.dtype:
                     pending[parent] = part  # The common case: nothing to add, sum or cast.
-                    if part is not grad and part.base is None:
+                    if part is not grad and part.base is None:  # The rule has just made it.
                         private.add(parent)
                     continue
             total, own = pending.get(parent), parent in private

@@ -13,7 +13,7 @@ from .backend.random import Generator, default_generator
 from .creation import Options, create, like, shape_of, upload
 from .errors import ShapeError
 from .mode import on_host
-from .ops.index import check_range
+from .ops.index import check_that
 from .ops.views import write
 from .variable import Variable
 
@@ -101,7 +101,7 @@ def normal(
 ) -> Tensor:
     """mean + std·randn. Either may be a tensor; a draw passes no gradient back to it."""
     mean, std = (x.detach() if hasattr(x, "detach") else x for x in (mean, std))
-    _require(std >= 0, "normal: std must not be negative")
+    check_that(std >= 0, "normal: std must not be negative")
     if size is None:
         template = mean + std
         if not isinstance(template, Variable):
@@ -114,7 +114,7 @@ def normal(
 
 def bernoulli(input: Tensor, *, generator: Generator | None = None) -> Tensor:
     """1 with the probability in each element, and otherwise 0."""
-    _require((input >= 0) & (input <= 1), "bernoulli: probabilities must be between 0 and 1")
+    check_that((input >= 0) & (input <= 1), "bernoulli: probabilities must be between 0 and 1")
     return (rand(input.shape, generator=generator, device=input.device) < input).to(input.dtype)
 
 
@@ -129,9 +129,9 @@ def multinomial(
     if input.ndim not in (1, 2) or not input.size(-1) or num_samples < 1:
         raise ShapeError(f"multinomial: cannot draw {num_samples} from shape {tuple(input.shape)}")
     weights = input.detach().double()
-    _require(weights.isfinite() & (weights >= 0), "multinomial: weights must be finite and >= 0")
+    check_that(weights.isfinite() & (weights >= 0), "multinomial: weights must be finite and >= 0")
     needed = 1 if replacement else num_samples
-    _require((weights > 0).sum(-1) >= needed, f"multinomial: fewer than {needed} weights are > 0")
+    check_that((weights > 0).sum(-1) >= needed, f"multinomial: fewer than {needed} weights are > 0")
     options = like(weights, {})
     if needed > 1:  # A race of exponential clocks, each running at its weight.
         waits = -(1 - rand(weights.shape, generator=generator, **options)).log()
@@ -147,14 +147,6 @@ def multinomial(
     return found
 
 
-def _require(condition: Any, message: str) -> None:
-    """Raise unless a condition holds everywhere. A compiled step makes the same check."""
-    if isinstance(condition, Variable):
-        check_range(condition, 1, 2, message, ValueError)  # type: ignore[arg-type]
-    elif not condition:
-        raise ValueError(message)
-
-
 def normal_(
     tensor: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None
 ) -> Tensor:
@@ -165,7 +157,7 @@ def normal_(
 def uniform_(
     tensor: Tensor, a: float = 0.0, b: float = 1.0, *, generator: Generator | None = None
 ) -> Tensor:
-    _require(a <= b, f"uniform_: the range from {a} to {b} is empty")
+    check_that(a <= b, f"uniform_: the range from {a} to {b} is empty")
     values = rand(tensor.shape, generator=generator, **like(tensor, {}))
     return write("uniform_", tensor, values * (b - a) + a)
 
@@ -173,3 +165,6 @@ def uniform_(
 def bernoulli_(tensor: Tensor, p: Any = 0.5, *, generator: Generator | None = None) -> Tensor:
     chances = tensor.new_zeros(tensor.shape, dtype=float32) + p
     return write("bernoulli_", tensor, bernoulli(chances, generator=generator))
+
+
+_require = check_that

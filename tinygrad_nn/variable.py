@@ -19,13 +19,14 @@ if TYPE_CHECKING:
 class Storage:
     """What a tensor has in common with its views, its `detach()` and its `.data`."""
 
-    __slots__ = ("stamp", "exposed", "aliased", "stand_in")
+    __slots__ = ("stamp", "exposed", "aliased", "stand_ins", "__weakref__")
 
     def __init__(self) -> None:
         self.stamp = [0]  # The time of the last write. A node that saves the array holds this list.
         self.exposed = False  # Whether outside code can write to the array, as after `.numpy()`.
         self.aliased = False  # Whether a second tensor has been made on this memory.
-        self.stand_in = False  # Whether this is a copy that stands in for a view.
+        # Copies that stand in for views of this memory. Such a copy lists itself.
+        self.stand_ins: tuple[weakref.ref[Storage], ...] = ()
 
     @property
     def saved_by_a_graph(self) -> bool:

@@ -1,4 +1,5 @@
 import math
+import pickle
 import threading
 
 import pytest
@@ -16,6 +17,57 @@ def test_grad_returns_gradients_and_stores_none():
     hidden = x * y
     assert [g.item() for g in grad(hidden**2, (x, y, hidden))] == [36, 24, 12]
     assert x.grad is y.grad is hidden.grad is None
+
+
+def test_backward_with_inputs_reaches_only_those():
+    x, y = leaf(2.0), leaf(3.0)
+    hidden = x * y
+    (hidden**2).backward(inputs=[x, hidden], retain_graph=True)
+    tn.autograd.backward([hidden], inputs=x)
+    assert (x.grad.item(), hidden.grad.item(), y.grad) == (39, 12, None)
+
+
+def test_a_view_made_once_serves_every_step(device):
+    w = tn.ones(2, 3, device=device, requires_grad=True)
+    view, optimizer = w.t()[1:].unsqueeze(0), tn.optim.SGD([w], lr=0.25)
+    for _ in range(3):
+        optimizer.zero_grad()
+        view.square().sum().backward()
+        optimizer.step()
+    check(w.cpu(), [[1, 0.125, 0.125]] * 2)
+
+
+def test_a_second_pass_is_refused_only_where_values_were_freed():
+    x = leaf([1.0, 2.0])
+    joined, doubled = tn.cat([x, x]).sum(), (x * 2).sum()
+    for loss in (joined, joined, doubled):
+        loss.backward()
+    with pytest.raises(RuntimeError, match="Mul saved were freed"):
+        doubled.backward()
+    check(x.grad, [6, 6])
+
+
+def test_a_hook_outlasts_freezing_and_thawing():
+    x = leaf([1.0, 2.0])
+    x.register_hook(lambda g: g * tn.tensor([1.0, 0.0]))
+    pickle.dumps(x.requires_grad_(False))
+    x.requires_grad_().sum().backward()
+    check(x.grad, [1, 0])
+
+
+def test_threads_that_add_to_one_gradient_lose_nothing():
+    x = tn.ones(300, 300, requires_grad=True)  # Large enough that NumPy lets threads overlap.
+
+    def work():
+        for _ in range(200):
+            (x * 1).sum().backward()
+
+    threads = [threading.Thread(target=work) for _ in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert (x.grad == 800).all()
 
 
 def test_several_outputs_add_up_even_if_one_comes_from_another():

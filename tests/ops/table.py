@@ -39,6 +39,14 @@ def update(a=(-2.0, 2.0), b=(-2.0, 2.0)):
     return arguments
 
 
+def blend(*options):
+    def arguments(d):
+        shape = d.shape()
+        return d.array(shape), d.array(d.within(shape)), d.array(d.within(shape), 0.25, 2), *options
+
+    return arguments
+
+
 def with_number(low=-2.0, high=2.0):
     return lambda d: (d.array(None, low, high), d.one_of(1.5, 2, 0.75))
 
@@ -83,6 +91,9 @@ ELEMENTWISE = [
     Row("pow", binary(a=POSITIVE), np.power),
     Row("pow/whole", lambda d: (d.array(), d.one_of(3, 2, 0, 1, 4, 5)), np.power),
     Row("pow/real", lambda d: (*unary(*POSITIVE)(d), d.one_of(1.7, 0.5, -0.5, -1, -2)), np.power),
+    Row("lerp", blend(), lambda a, b, weight: a + weight * (b - a)),
+    Row("addcmul", blend({"value": -2}), lambda a, b, c, value: a + value * b * c),
+    Row("addcdiv", blend({"value": 0.5}), lambda a, b, c, value: a + value * b / c),
     Row("maximum", binary(), np.maximum),
     Row("minimum", binary(), np.minimum),
     Row("max/other", binary(), np.maximum),
@@ -314,6 +325,16 @@ def triangle(d):
     return d.array(d.shape(2)), d.one_of(0, 1, -1, 5)
 
 
+def windows(d):
+    x = d.array(d.shape(1, 3, 2))
+    return x, d.dim(x), d.one_of(2, 1), d.one_of(1, 2, 3)
+
+
+def unflattened(d):
+    x = d.array(d.shape(1))
+    return x, (dim := d.dim(x)), d.one_of((1, x.shape[dim]), (x.shape[dim], 1, 1))
+
+
 SHAPES = [
     Row("clone", unary(), np.array),
     Row("Tensor.contiguous", unary(), np.array),
@@ -341,6 +362,10 @@ SHAPES = [
     Row("repeat_interleave", interleaved, np.repeat),
     Row("cat", joined, np.concatenate),
     Row("stack", stacked, np.stack),
+    Row("hstack", lambda d: stacked(d)[:1], np.hstack),
+    Row("vstack", lambda d: stacked(d)[:1], np.vstack),
+    Row("unflatten", unflattened),
+    Row("Tensor.unfold", windows),
     Row("split", sections),
     Row("chunk", lambda d: (x := d.array(d.shape(1)), d.one_of(2, 3, 1, 5), d.dim(x))),
     Row(
@@ -490,6 +515,7 @@ IN_PLACE = [
     in_place("pow", update(a=POSITIVE)),
     *map(in_place, ("clamp", "neg", "abs", "sqrt", "exp", "log", "tanh", "sigmoid", "relu")),
     *map(in_place, ("floor", "round", "masked_fill", "scatter", "tril", "triu")),
+    *map(in_place, ("sign", "lerp", "addcmul", "addcdiv")),
     Row("Tensor.copy_", lambda d: (x := d.array(), d.array(d.within(x.shape))), overwritten),
     Row("Tensor.fill_", lambda d: (d.array(), d.one_of(1.5, d.array(()))), overwritten),
     Row("Tensor.zero_", unary(), overwritten),
@@ -767,6 +793,11 @@ def bags(d):
     return ids, table, offsets, {"mode": mode, "per_sample_weights": weights}
 
 
+def weighted_bags(d):
+    ids, table, offsets, _ = bags(d)
+    return ids, table, offsets, {"mode": "sum", "per_sample_weights": d.array(ids.shape)}
+
+
 def attention(d):
     batch, (queries, keys, width), out = d.shape(1, 2, 1), d.shape(3, 3, 1), d.side(1)
     masks = d.mask((queries, keys)), d.array((*d.within(batch), queries, keys))
@@ -838,6 +869,7 @@ LAYERS = [
     Row("F.embedding", lookup, lambda ids, table: table[ids]),
     Row("F.embedding/sparse", lambda d: (*lookup(d), {"sparse": True}), in_torch=False),
     Row("F.embedding_bag", bags),
+    Row("F.embedding_bag/weighted", weighted_bags),
     Row("F.scaled_dot_product_attention", attention),
     recurrent("RNN", 1, nonlinearity=("tanh", "relu"), **DEEP),
     recurrent("LSTM", 4, **DEEP),

@@ -90,6 +90,11 @@ def test_groups_and_settings_changed_on_the_way_follow_pytorch(name):
         same(ours, theirs)
 
 
+def test_a_parameter_whose_elements_share_memory_is_refused():
+    with pytest.raises(ValueError, match="expand"):
+        optim.SGD([nn.Parameter(tn.zeros(1).expand(3))])
+
+
 def test_momentum_switched_on_late_starts_from_the_whole_gradient():
     w = leaf(0.0)
     optimizer = optim.SGD([w], lr=1, dampening=0.5)

@@ -27,10 +27,11 @@ def backward(
     grad_tensors: Tensor | Iterable[Tensor | None] | None = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
+    *,
+    inputs: Tensor | Iterable[Tensor] | None = None,
 ) -> None:
     """`Tensor.backward`, from several tensors in one pass."""
-    found = differentiate(_seeds(tensors, grad_tensors), None, retain_graph, create_graph)
-    deliver(found, create_graph)
+    deliver(_seeds(tensors, grad_tensors), inputs, retain_graph, create_graph)
 
 
 def grad(

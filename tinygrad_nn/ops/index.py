@@ -61,6 +61,14 @@ def check_range(
     )
 
 
+def check_that(condition: Any, message: str) -> None:
+    """Raise unless a condition holds everywhere. A compiled step makes the same check."""
+    if isinstance(condition, Variable):
+        check_range(condition, 1, 2, message, ValueError)  # type: ignore[arg-type]
+    elif not condition:
+        raise ValueError(message)
+
+
 def _part(x: Tensor, part: Any) -> Any:
     """One part of an index as an int, a slice of ints, None, ..., or a Tensor on x's device."""
     if type(part) is int or part is None or part is ...:
@@ -181,7 +189,6 @@ def _put(name: str, x: Tensor, index: list[Any], value: Any) -> Tensor:
 
 def _full_index(op: str, x: Tensor, dim: int, index: Tensor) -> list[Tensor]:
     """The coordinates of x[i, index[i, j, k], k], where `dim` is 1."""
-    check_integers(op, "index", index)
     axis = axis_of(op, dim, x.ndim)
     sizes = zip(index.shape, x.shape)
     if index.ndim != x.ndim or any(a > b for i, (a, b) in enumerate(sizes) if i != axis):
@@ -197,7 +204,8 @@ def _full_index(op: str, x: Tensor, dim: int, index: Tensor) -> list[Tensor]:
 @numpy_names
 def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """y[i, j] = input[i, index[i, j]], where `dim` is 1."""
-    if not input.ndim:
+    check_integers("gather", "index", index)
+    if input.ndim + index.ndim < 2:  # Beside a vector, a 0-d tensor counts as one too.
         return gather(input.flatten(), dim, index.flatten()).reshape(index.shape)
     return apply(Take, input, *_full_index("gather", input, dim, index))
 
@@ -207,8 +215,9 @@ def scatter(
     input: Tensor, dim: int, index: Tensor, src: Any = None, *, value: float | None = None
 ) -> Tensor:
     """A copy of input with y[i, index[i, j]] = src[i, j], where `dim` is 1."""
-    if not input.ndim:
-        return scatter(input.flatten(), dim, index.flatten(), src, value=value).reshape(())
+    check_integers("scatter", "index", index)
+    if input.ndim + index.ndim < 2:
+        return scatter(input.flatten(), dim, index.flatten(), src, value=value).reshape(input.shape)
     src = value if src is None else src
     if isinstance(src, Variable) and src._array.ndim:
         src = getitem(src, tuple(map(slice, index.shape)))  # type: ignore[arg-type]

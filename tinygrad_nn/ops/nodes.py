@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ class OpNode(Node):
 
     __slots__ = ("plan",)
     plan: Plan
+    lasting: Any = property(operator.attrgetter("plan.op.lasting"))
 
     @property
     def name(self) -> str:  # type: ignore[override]

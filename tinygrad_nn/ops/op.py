@@ -38,12 +38,16 @@ class Op:
     operands: ClassVar[list[bool]]
     variadic: ClassVar[bool]
     rules: ClassVar[dict[str, Callable[..., Any]]]
+    lasting: ClassVar[
+        bool
+    ]  # Whether its rules read only shapes and options, which need no freeing.
     plans: ClassVar[dict[int, Any]]  # By which inputs need a gradient; see `plan.Plan`.
 
     def __init_subclass__(cls) -> None:
         cls.parameters, cls.plans = parameters_of(cls.forward)[1:], {}
         cls.variadic = bool(cls.forward.__code__.co_flags & inspect.CO_VARARGS)
-        cls.operands = [cls.forward.__annotations__.get(p) in _OPERAND for p in cls.parameters]
+        annotations = cls.forward.__annotations__
+        cls.operands = [annotations.get(p) in _OPERAND for p in cls.parameters]
         cls.rules = {name: getattr(cls, name) for name in dir(cls) if name.startswith("backward")}
         read = {name for rule in cls.rules.values() for name in parameters_of(rule)[2:]}
         known = [*cls.parameters, *cls.returns, "needs", *(f"{p}_shape" for p in cls.parameters)]
@@ -51,6 +55,8 @@ class Op:
             raise TypeError(f"{cls.__name__}: a rule reads {unknown}; it can read {known}")
         if cls.definition is None and (kept := read & set(cls.returns[cls.outputs == 1 :])):
             raise TypeError(f"{cls.__name__}: a rule reads {kept}, so the op needs a definition")
+        values = [p for p in cls.parameters if annotations.get(p) in (*_OPERAND, "Index")]
+        cls.lasting = cls.definition is None and read.isdisjoint([*values, *cls.returns])
 
     @classmethod
     def is_operand(cls, position: int) -> bool:

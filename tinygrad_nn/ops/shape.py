@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import operator
+import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -76,14 +77,16 @@ def view(input: Tensor, *sizes: Any) -> Tensor:
 
     Convolutions and recurrent layers choose their outputs' layout, so PyTorch code may ask for a
     view that the strides do not allow. A tensor that has its memory to itself is laid out afresh.
-    Any other gives a copy that refuses writes.
+    Any other gives a copy. While that lives both refuse writes, which the other would miss.
     """
     storage = storage_of(input)
     if not (input._array.flags.c_contiguous or storage.aliased or storage.exposed):
         input._array = mode.run(Clone.forward, input._xp, input._array, "C")
     y = reshape(input, *sizes)
     if y._view is None:
-        storage_of(y).stand_in = True
+        copy = storage_of(y)
+        copy.stand_ins = (weakref.ref(copy),)
+        storage.stand_ins = (*(ref for ref in storage.stand_ins if ref()), *copy.stand_ins)
     return y
 
 
@@ -186,7 +189,7 @@ def repeat_interleave(input: Tensor, repeats: int | Tensor, dim: int | None = No
     return x[along(axis, [i for i, count in enumerate(counts) for _ in range(count)])]
 
 
-def _tensors(op: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+def checked_tensors(op: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
     if isinstance(tensors, Variable) or not all(isinstance(x, Variable) for x in tensors):
         raise TypeError(f"{op}: expected a list or tuple of tensors, as in {op}([a, b])")
     if not tensors:
@@ -197,7 +200,7 @@ def _tensors(op: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
 @numpy_names
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join along an existing axis. A tensor of shape (0,) is skipped, so it can start a loop."""
-    ndim = max(x.ndim for x in _tensors("cat", tensors))
+    ndim = max(x.ndim for x in checked_tensors("cat", tensors))
     parts = [x for x in tensors if ndim == 1 or x._array.shape != (0,)]
     shapes, axis = [x._array.shape for x in parts], axis_of("cat", dim, ndim)
     if not ndim or len({(len(s), s[:axis], s[axis + 1 :]) for s in shapes}) > 1:
@@ -209,7 +212,7 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
 @numpy_names
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join along a new axis."""
-    shapes = list(dict.fromkeys(x._array.shape for x in _tensors("stack", tensors)))
+    shapes = list(dict.fromkeys(x._array.shape for x in checked_tensors("stack", tensors)))
     if len(shapes) > 1:
         raise ShapeError(f"stack: needs one shape, but got {shapes[0]} and {shapes[1]}")
     shape, axis = shapes[0], axis_of("stack", dim, len(shapes[0]) + 1)

@@ -86,19 +86,28 @@ class Overwrite(Op):
         return xp.zeros_like(grad) if needs[0] else None, grad
 
 
+def overlaps(array: Array) -> bool:
+    """Whether several elements are one place in memory."""
+    steps = array.strides
+    return (
+        0 in steps and array.size > 0 and any(n > 1 and not s for n, s in zip(array.shape, steps))
+    )
+
+
 def check_writable(name: str, x: Tensor, value: Any = None) -> bool:
     """Refuse a write that could give a wrong result. Returns whether it must be recorded."""
     array = x._array
-    if (
-        0 in array.strides
-        and array.size
-        and any(n > 1 and not step for n, step in zip(array.shape, array.strides))
-    ):
+    if overlaps(array):
         raise RuntimeError(
             f"{name}: several elements of this tensor are one place in memory, as after "
             "expand(); write to a clone()"
         )
-    if not getattr(array.flags, "writeable", True) or (x._storage and x._storage.stand_in):
+    if x._storage and x._storage.stand_ins and any(ref() for ref in x._storage.stand_ins):
+        raise RuntimeError(
+            f"{name}: this memory cannot be written to, since view() had to copy it and a write "
+            "would not reach both; write to a clone(), or call contiguous() before view()"
+        )
+    if not getattr(array.flags, "writeable", True):
         raise RuntimeError(f"{name}: this tensor's memory cannot be written to; write to a clone()")
     if not mode.grad_enabled or array.dtype.kind != "f":
         return False

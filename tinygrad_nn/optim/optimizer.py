@@ -14,6 +14,7 @@ from ..backend.namespace import XP, Rows
 from ..errors import ShapeError
 from ..graph import now
 from ..mode import enable_grad, mode, on_host
+from ..ops.views import overlaps
 
 Group = dict[str, Any]
 
@@ -50,6 +51,8 @@ class Optimizer:
                 raise TypeError(f"can only optimize tensors, not {type(p).__name__}")
             if not p.is_leaf:
                 raise ValueError("can only optimize a leaf tensor; use detach().requires_grad_()")
+            if p.requires_grad and overlaps(p._array):
+                raise ValueError("cannot optimize a tensor that expand() made; clone() it first")
         if not set(params).isdisjoint(self._parameters()):
             raise ValueError("a parameter is in more than one group")
         group = {"params": list(dict.fromkeys(params))}
