@@ -33,6 +33,7 @@ MISTAKES = {
         model(x), tn.tensor([0, 1, 2, 0, 0])
     ),
     r"gather.*index 2.*0 to 1": lambda model, x: model(x).gather(1, tn.full((5, 1), 2)),
+    r"reshape.*\(5, 2\).*10 elements.*\(3, -1\)": lambda model, x: model(x).view(3, -1),
     r"index 5.*size 5": lambda model, x: model(x)[tn.tensor([0, 5])],
     r"mse_loss.*\(5, 1\).*\(5,\).*reshape": lambda model, x: F.mse_loss(model(x)[:, :1], x[:, 0]),
     r"Linear.*cpu and cuda:0.*to\(device\)": lambda model, x: model(x.cuda()),

@@ -182,6 +182,7 @@ x.unfold(1, 2, 0)
 x.unflatten(1, (2, 2))
 x.gather(0, i[0])
 T.hstack([])
+T.stack(row for row in x)
 x.sum().backward(inputs=[])
 x.sum().backward(inputs=[x, odd])
 x + i[:2]

@@ -69,7 +69,13 @@ def reshape(input: Tensor, *sizes: Any, shape: Sequence[int] | None = None) -> T
     shape = sizes_of(sizes if shape is None else shape)
     if shape and min(shape) < -1:
         raise ShapeError(f"reshape: {shape} has a negative size; only -1 stands for the rest")
-    return apply_view(Reshape, input, shape)
+    try:
+        return apply_view(Reshape, input, shape)
+    except ShapeError:
+        raise ShapeError(
+            f"reshape: shape {tuple(input.shape)} has {input.numel()} elements, which do not fill "
+            f"{shape}. The sizes must multiply to that number; one may be -1, for the rest."
+        ) from None
 
 
 def view(input: Tensor, *sizes: Any) -> Tensor:
@@ -190,7 +196,7 @@ def repeat_interleave(input: Tensor, repeats: int | Tensor, dim: int | None = No
 
 
 def checked_tensors(op: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
-    if isinstance(tensors, Variable) or not all(isinstance(x, Variable) for x in tensors):
+    if not isinstance(tensors, (list, tuple)) or not all(isinstance(x, Variable) for x in tensors):
         raise TypeError(f"{op}: expected a list or tuple of tensors, as in {op}([a, b])")
     if not tensors:
         raise ValueError(f"{op}: the list of tensors is empty")
