@@ -97,9 +97,9 @@ def test_dicts_in_place_of_pairs_cannot_nest_without_limit(monkeypatch):
 
 
 def test_a_damaged_idx_file_has_the_shape_it_claims_or_is_refused_by_name(tmp_path):
-    path, whole = tmp_path / "images", files.idx(files.IMAGES[:2, :3, :3])
-    for rng in rounds(25):
-        content = damaged(whole, rng)
+    whole = files.idx(files.IMAGES[:2, :3, :3])
+    for i, rng in enumerate(rounds(25)):
+        path, content = tmp_path / f"images{i}", damaged(whole, rng)
         packed = [content, gzip.compress(content), damaged(gzip.compress(whole, mtime=0), rng)]
         path.write_bytes(rng.choice(packed))
         try:
@@ -109,11 +109,11 @@ def test_a_damaged_idx_file_has_the_shape_it_claims_or_is_refused_by_name(tmp_pa
 
 
 def test_a_damaged_archive_gives_whole_images_or_is_refused_by_name(tmp_path):
-    path, name = tmp_path / "cifar.tar.gz", "test_batch.bin"
+    name = "test_batch.bin"
     whole = gzip.decompress(files.tar({"x" * 120: b"a long name", name: files.cifar()[name]}))
     packed = gzip.compress(whole, mtime=0)
-    for rng in rounds(25):
-        zipped = rng.random() < 0.5
+    for i, rng in enumerate(rounds(25)):
+        path, zipped = tmp_path / f"cifar{i}", rng.random() < 0.5
         path.write_bytes(damaged(packed, rng) if zipped else damaged(whole, rng, 2560))
         try:
             images, _ = read_cifar(path, [name])
