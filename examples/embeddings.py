@@ -84,7 +84,7 @@ def train(lines, index, args):
 
 
 def rating(text):
-    if not re.fullmatch(r"-?\d*\.?\d+", text):
+    if not re.fullmatch(r"[-+]?\d*\.?\d+([eE][-+]?\d\d?)?", text := text.replace("−", "-")):
         raise ValueError(f"{text!r} is not a rating; write a number such as 7.35")
     return float(text)
 
