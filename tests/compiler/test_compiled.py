@@ -1,8 +1,8 @@
 """Modules, methods, results, interruptions and the source of a compiled function."""
 
 import copy
-import pickle
 import gc
+import pickle
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor

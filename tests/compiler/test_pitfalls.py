@@ -1,10 +1,12 @@
 """Ways in which tracing compilers commonly go wrong."""
 
 import numpy as np
+import pytest
 
 import tinygrad_nn as tn
-from tests.helpers import array, check, right_or_rejected
+from tests.helpers import array, check
 from tinygrad_nn import nn, optim
+from tinygrad_nn.errors import CompileWarning
 
 
 def test_compiled_dropout_draws_a_new_mask_each_call_and_obeys_eval():
@@ -49,6 +51,6 @@ def test_compiled_function_does_not_freeze_python_number_arguments():
 
 def test_compiled_branch_on_a_tensor_value_is_never_silently_frozen():
     run = tn.compile(lambda t: t * 2.0 if t.sum().item() > 0 else t * -5.0)
-    with right_or_rejected():
+    with pytest.warns(CompileWarning, match="reading a value"):
         for value, expected in [(1.0, 2.0)] * 4 + [(-1.0, 5.0)]:
             check(run(tn.tensor([value])), [expected])

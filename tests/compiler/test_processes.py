@@ -77,9 +77,11 @@ if child:
     assert output(start(STEP + fork)) == "0"
 
 
-def test_the_kernels_are_right_on_eight_lanes():
+def test_the_kernels_are_right_on_eight_lanes_and_three_threads():
     """The processor is reported without AVX-512, so that this runs the code that AVX2 gets."""
     script = """
+import os
+os.sched_getaffinity, os.environ["OMP_NUM_THREADS"] = lambda process: range(3), "3"
 import llvmlite.binding as llvm
 features = llvm.get_host_cpu_features()
 features.update({name: False for name in features if name.startswith("avx512")})
@@ -89,6 +91,6 @@ from tests.compiler import test_kernels as kernels
 from tinygrad_nn.compiler.native import machine
 for name in ("a product of transposes", "sums of rows and columns", "a transposed operand"):
     kernels.test_a_large_case_equals_eager(name)
-print(machine.LANES)
+print(machine.LANES, machine.THREADS)
 """
-    assert output(start(script)) == "8"
+    assert output(start(script)) == "8 3"

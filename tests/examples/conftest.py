@@ -1,5 +1,6 @@
 """Lets the examples import their neighbours, as they do when run, and catches their plots."""
 
+import functools
 import sys
 from pathlib import Path
 
@@ -14,6 +15,12 @@ sys.path.append(str(Path(__file__).parents[2] / "examples"))
 def eager(monkeypatch):
     """Spares a test the time to build kernels, where another runs the same step compiled."""
     monkeypatch.setattr(tn, "compile", lambda step: step)
+
+
+@pytest.fixture
+def unfused(monkeypatch):
+    """Replays a step on NumPy, where the compiler's own tests fuse the same kind of model."""
+    monkeypatch.setattr(tn, "compile", functools.partial(tn.compile, fuse=False))
 
 
 @pytest.fixture

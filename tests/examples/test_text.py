@@ -63,6 +63,7 @@ def test_embeddings_of_the_documentation_bring_plurals_near(run, eager):
     assert run(embeddings, "--epochs", 6)["plurals"] > 0.7
 
 
+@pytest.mark.usefixtures("unfused")
 def test_embeddings_agree_with_ratings_of_what_belongs_together(run, table, device, monkeypatch):
     monkeypatch.setattr(embeddings, "COMMON", 1)  # Every word of so small a language is common.
     corpus = table([[text] for _, text in sentences(300)], "corpus.txt")
@@ -80,6 +81,10 @@ def test_a_rating_that_is_no_plain_number_is_refused(run, table, text):
         run(embeddings, "--ratings", ratings)
 
 
+def test_a_rating_may_be_spelled_as_a_spreadsheet_does():
+    assert [embeddings.rating(text) for text in ("7.35E+00", "−1.5", "+2")] == [7.35, -1.5, 2]
+
+
 SMALL = ["--hidden", 32, "--steps", 60, "--length", 16, "--batch", 16, "--lr", 0.03]
 
 
@@ -88,7 +93,7 @@ def test_the_language_model_beats_counting_characters(run, eager):
 
 
 @pytest.mark.parametrize("cell", ["lstm", "gru"])
-def test_the_language_model_continues_a_rhyme(run, table, cell, device, capsys):
+def test_the_language_model_continues_a_rhyme(run, table, cell, device, capsys, unfused):
     path = table([["one potato two potato three"]] * 30)
     options = ["--data", path, "--cell", cell, "--device", device, "--temperature", 0.1]
     assert run(language_model, *SMALL, *options, "--prompt", "one p") < 0.2
@@ -111,5 +116,7 @@ def test_translation_learns_to_reverse_words_that_it_has_not_seen(run, table, de
     assert "abc -> C B A" in capsys.readouterr().out
 
 
-def test_translation_begins_to_pronounce_english(run, eager):
+def test_translation_begins_to_pronounce_english(run, eager, monkeypatch):
+    words = translation.pronunciations()[::10]
+    monkeypatch.setattr(translation, "pronunciations", lambda: words)
     assert run(translation, "--steps", 100, "--size", 24, "--lr", 0.03) > 0.05

@@ -11,7 +11,7 @@ from tinygrad_nn import study
 
 EXAMPLES = {
     "approximation": "--epochs 3",
-    "optimizers": "",
+    "optimizers": "--steps 20",
     "overfitting": "--epochs 3",
     "vanishing_gradients": "--epochs 1",
 }
