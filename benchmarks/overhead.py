@@ -43,9 +43,8 @@ def import_time():
 
 
 if __name__ == "__main__":
-    print(
-        f"matrix rate: PyTorch {matrix_rate(torch):.0f} GFLOP/s  ours {matrix_rate(tinygrad_nn):.0f}"
-    )
+    for fw in (torch, tinygrad_nn):
+        print(f"matrix rate of {fw.__name__}: {matrix_rate(fw):.0f} GFLOP/s")
     for name, link in CHAINS.items():
         runs = [[chain(fw, *link) for fw in (torch, tinygrad_nn)] for _ in range(200)]
         theirs, ours = (statistics.median(times) * 1e3 for times in zip(*runs))

@@ -165,6 +165,3 @@ def uniform_(
 def bernoulli_(tensor: Tensor, p: Any = 0.5, *, generator: Generator | None = None) -> Tensor:
     chances = tensor.new_zeros(tensor.shape, dtype=float32) + p
     return write("bernoulli_", tensor, bernoulli(chances, generator=generator))
-
-
-_require = check_that

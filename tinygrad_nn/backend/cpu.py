@@ -88,6 +88,8 @@ class NumPy(Namespace):
                 if side == 0 or matrix.shape[1] < SMALL:
                     flat = np.einsum("ij->i", matrix) if side else _sum_over_rows(matrix)
                     return _as_reduced(flat, x.shape, axis, order, keepdims)
+        if x.dtype.char == "e":  # A float16 total stops growing at 2048 ones.
+            return _add_reduce(x, axis, np.float32, None, keepdims).astype(x.dtype)
         return _add_reduce(x, axis, None, None, keepdims)
 
     def max(self, x: Array, axis: Axes | None = None, keepdims: bool = False) -> Array:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from ..backend.dtypes import float16
 from ..backend.namespace import XP, Array, Shape
 from ..errors import ShapeError
 from ..mode import mode
@@ -130,6 +131,9 @@ def batch_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """Normalise each channel (axis 1): by the batch's statistics, or by the running ones."""
+    if input.dtype == float16:  # Its sums would overflow.
+        rest = running_mean, running_var, weight, bias, training, momentum, eps
+        return batch_norm(input.float(), *rest).half()
     if input.ndim < 2:
         raise ShapeError(f"batch_norm: expected [batch, channels, ...], not {tuple(input.shape)}")
     running = {"running_mean": running_mean, "running_var": running_var}
@@ -169,6 +173,8 @@ def layer_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """Normalise over the last axes, which must have `normalized_shape`."""
+    if input.dtype == float16:
+        return layer_norm(input.float(), normalized_shape, weight, bias, eps).half()
     shape = sizes_of([normalized_shape])
     if not shape or input.shape[-len(shape) :] != shape:
         raise ShapeError(f"layer_norm: an input of {tuple(input.shape)} does not end in {shape}")

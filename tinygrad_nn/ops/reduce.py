@@ -6,7 +6,7 @@ import builtins
 import math
 from typing import TYPE_CHECKING, Any
 
-from ..backend.dtypes import DType, as_dtype, float32, int64
+from ..backend.dtypes import DType, as_dtype, float16, float32, int64
 from ..backend.namespace import XP, Array, Axes, Shape
 from ..errors import ShapeError
 from ..variable import Variable
@@ -82,6 +82,11 @@ def _widened(x: Tensor, dtype: DType | None) -> Tensor:
     return x if x._array.dtype.kind == "f" else cast(x, int64)
 
 
+def _roomy(x: Tensor) -> Tensor:
+    """A float16 sum overflows, or stops growing, long before the result would."""
+    return cast(x, float32) if x._array.dtype == float16 else x
+
+
 def _floating(op: str, x: Tensor) -> Tensor:
     if x.dtype.kind != "f":
         raise TypeError(f"{op}: needs floating-point values, not {x.dtype}; use .float()")
@@ -113,8 +118,7 @@ def mean(
 ) -> Tensor:
     x = _floating("mean", input if dtype is None else _widened(input, dtype))
     axes = axes_of("mean", dim, x.ndim)
-    wide = cast(x, float32) if x.dtype.itemsize == 2 else x  # A float16 sum overflows early.
-    return cast(apply(Sum, wide, axes, keepdim) / _count(x, axes), x.dtype)
+    return cast(apply(Sum, _roomy(x), axes, keepdim) / _count(x, axes), x.dtype)
 
 
 @numpy_names
@@ -144,6 +148,8 @@ def var(
     """Σ(x - mean)² / (n - correction). The correction is 1 unless `unbiased` is false."""
     if isinstance(dim, bool):
         return var(input, None, dim)
+    if input.dtype == float16:
+        return cast(var(_roomy(input), dim, unbiased, keepdim, correction=correction), float16)
     axes = axes_of("var", dim, _floating("var", input).ndim)
     freedom = _count(input, axes) - (unbiased if correction is None else correction)
     deviation = input - mean(input, axes, True)
@@ -166,6 +172,8 @@ def std(
 def norm(input: Tensor, p: float | str = 2, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """(Σ|x|ᵖ)^(1/p). `p="fro"` is 2; ±inf gives the extreme of |x|, and 0 counts non-zeros."""
     x = _floating("norm", input)
+    if x.dtype == float16:
+        return cast(norm(_roomy(x), p, dim, keepdim), float16)
     if isinstance(p, str):
         if p != "fro":
             raise ValueError(f"norm: p must be a number or 'fro', not {p!r}")
@@ -257,4 +265,4 @@ def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
 @numpy_names
 def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
     x, axis = _widened(input, dtype), axis_of("cumsum", dim, input.ndim)
-    return cast(apply(Cumsum, x, axis), x.dtype) if x.ndim else x.clone()
+    return cast(apply(Cumsum, _roomy(x), axis), x.dtype) if x.ndim else x.clone()

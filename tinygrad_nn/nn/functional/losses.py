@@ -14,10 +14,9 @@ from ...errors import ShapeError
 from ...ops.apply import apply
 from ...ops.arguments import check_integers
 from ...ops.elementwise import minimum
-from ...ops.index import check_range
+from ...ops.index import check_range, check_that
 from ...ops.loss import BinaryCrossEntropy, CrossEntropy, Nll
 from ...ops.views import broadcasts_to
-from ...sampling import _require
 from .activations import logsigmoid
 
 REDUCTIONS = ("mean", "sum", "none")
@@ -112,8 +111,8 @@ def binary_cross_entropy(
     op = "binary_cross_entropy"
     target = _matched(op, input, target)
     advice = f"apply sigmoid, or use {op}_with_logits"
-    _require((input >= 0) & (input <= 1), f"{op}: the input must be between 0 and 1; {advice}")
-    _require((target >= 0) & (target <= 1), f"{op}: the target must be between 0 and 1")
+    check_that((input >= 0) & (input <= 1), f"{op}: the input must be between 0 and 1; {advice}")
+    check_that((target >= 0) & (target <= 1), f"{op}: the target must be between 0 and 1")
     return _reduce(op, _weighted(op, apply(BinaryCrossEntropy, input, target), weight), reduction)
 
 
@@ -134,7 +133,7 @@ def binary_cross_entropy_with_logits(
 
 def _hinge(op: str, score: Tensor, sign: Tensor, margin: float, reduction: str) -> Tensor:
     sign = _matched(op, score, sign, "sign")
-    _require(sign.abs() == 1, f"{op}: each sign must be -1 or +1; for 0/1 labels, use 2 * y - 1")
+    check_that(sign.abs() == 1, f"{op}: each sign must be -1 or +1; for 0/1 labels, use 2 * y - 1")
     return _reduce(op, (margin - sign * score).clamp(min=0), reduction)
 
 
