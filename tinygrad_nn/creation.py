@@ -115,6 +115,8 @@ def from_numpy(array: Array) -> Tensor:
 
 def from_dlpack(source: Any) -> Tensor:
     """A tensor on the memory of another library's array."""
+    if isinstance(source, np.ndarray):  # Before 2.2.5, NumPy would import it read-only.
+        return from_numpy(source)
     escape("from_dlpack")
     xp = CPU if source.__dlpack_device__()[0] == 1 else namespace("cuda")
     array = xp.library.from_dlpack(source)
