@@ -242,6 +242,8 @@ def test_a_slow_explosion_goes_back_to_before_it_began():
     [
         ({"epochs": -1}, "epochs"),
         ({"patience": 0}, "patience"),
+        ({"min_delta": -1}, "min_delta"),
+        ({"metrics": [accuracy]}, "as a dict"),
         ({"monitor": "val_acc"}, "monitor must be one of"),
         ({"monitor": "accuracy", "metrics": METRICS}, "mode='min' or 'max'"),
         ({"metrics": {"loss": accuracy}}, "cannot be named"),
@@ -259,6 +261,8 @@ def test_a_bad_option_is_named_and_changes_nothing(options, message):
 
 def test_parts_that_do_not_belong_together_are_refused():
     (model, optimizer, train, _), other = task(), task()[1]
+    with pytest.raises(ValueError, match="loss is a class"):
+        tn.fit(model, nn.CrossEntropyLoss, optimizer, train, epochs=1)
     with pytest.raises(ValueError, match="another model"):
         fit(model, other, train, epochs=1)
     with pytest.raises(ValueError, match="another optimizer"):

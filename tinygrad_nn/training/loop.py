@@ -56,6 +56,8 @@ def fit(
     and `resume` carries on from it if it exists. Ctrl-C finishes the step and returns. A loss that
     is not finite raises `Diverged`. `compile=None` compiles runs that are long enough to gain.
     """
+    _refuse(isinstance(loss, type), "loss is a class; make one, as in nn.CrossEntropyLoss()")
+    _refuse(not isinstance(metrics, Mapping | None), "give metrics as a dict, {name: function}")
     metrics, shards = dict(metrics or {}), train if isinstance(train, ShardedLoader) else None
     parameters, parallel = optimizer._parameters(), shards is not None
     names = _score_names(metrics, validation is not None)
@@ -164,6 +166,7 @@ def _goal(
     monitor = monitor or ("val_loss" if "val_loss" in names else "loss")
     mode = mode or ("min" if monitor in ("loss", "val_loss") else None)
     _refuse(patience is not None and patience < 1, f"patience must be at least 1, not {patience}")
+    _refuse(min_delta < 0, f"min_delta must not be negative, got {min_delta}")
     _refuse(monitor not in names, f"monitor must be one of {names}, not {monitor!r}")
     _refuse(mode not in ("min", "max"), f"say which {monitor} is best, with mode='min' or 'max'")
     return Goal(monitor, mode, patience, min_delta)

@@ -45,6 +45,7 @@ def make_step(
         optimizer.step()
         return scores
 
+    step.__qualname__ = "the step of fit"  # A CompileWarning shows this name.
     return step
 
 
