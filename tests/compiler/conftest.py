@@ -12,7 +12,9 @@ from tinygrad_nn.errors import CompileWarning
 def kernel_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         if "TINYGRAD_NN_CACHE" not in os.environ:
-            patch.setenv("TINYGRAD_NN_CACHE", str(tmp_path_factory.mktemp("kernels")))
+            base = tmp_path_factory.getbasetemp()
+            run = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base  # Workers share it.
+            patch.setenv("TINYGRAD_NN_CACHE", str(run / "kernels"))
         yield
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import random
-import subprocess
+import runpy
 import sys
 from pathlib import Path
 
@@ -100,12 +100,22 @@ def test_the_language_model_continues_a_rhyme(run, table, cell, device, capsys, 
     assert "one potato two potato three\none" in capsys.readouterr().out
 
 
-def test_the_language_model_runs_unchanged_on_pytorch(table, tmp_path):
-    pytest.importorskip("torch")
-    root, path = Path(__file__).parents[2], table([["one potato two potato three"]] * 30)
-    command = [root / "benchmarks/on_pytorch.py", language_model.__file__, "--data", path, *SMALL]
-    output = subprocess.check_output([sys.executable, *map(str, command)], cwd=tmp_path, text=True)
-    assert float(output.split("held-out loss: ")[1].split()[0]) < 0.2
+def test_the_language_model_runs_unchanged_on_pytorch(table, tmp_path, monkeypatch, capsys):
+    torch = pytest.importorskip("torch")
+    script = str(Path(__file__).parents[2] / "benchmarks/on_pytorch.py")
+    path = table([["one potato two potato three"]] * 30)
+    command = [script, language_model.__file__, "--data", path, *SMALL]
+    # A new process would import PyTorch again. Here, all that the script replaces is put back.
+    for name in ("", ".nn", ".nn.functional", ".optim", ".utils", ".utils.data"):
+        monkeypatch.setitem(sys.modules, "tinygrad_nn" + name, None)
+    monkeypatch.delitem(sys.modules, "common")
+    monkeypatch.setattr(torch, "compile", torch.compile)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.setattr(sys, "argv", list(map(str, command)))
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(script, run_name="__main__")
+    assert sys.modules["common"].tn is torch
+    assert float(capsys.readouterr().out.split("held-out loss: ")[1].split()[0]) < 0.2
 
 
 def test_translation_learns_to_reverse_words_that_it_has_not_seen(run, table, device, capsys):
