@@ -3,9 +3,11 @@
 It prints the matrix rates too, since much of any lead on larger models comes from those.
 """
 
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 import timeit
 
@@ -38,8 +40,12 @@ def matrix_rate(fw):
 
 
 def import_time():
-    code = "import numpy, time; t = time.perf_counter(); import tinygrad_nn; print(time.perf_counter() - t)"  # noqa: E501
-    return float(subprocess.check_output([sys.executable, "-c", code]))
+    """With the bytecode cached, as it is after `pip install`."""
+    code = "import numpy, time; t = time.time(); import tinygrad_nn; print(time.time() - t)"
+    with tempfile.TemporaryDirectory() as cache:
+        env = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": cache}
+        runs = [subprocess.check_output([sys.executable, "-c", code], env=env) for _ in range(9)]
+    return statistics.median(map(float, runs))
 
 
 if __name__ == "__main__":
@@ -49,6 +55,4 @@ if __name__ == "__main__":
         runs = [[chain(fw, *link) for fw in (torch, tinygrad_nn)] for _ in range(200)]
         theirs, ours = (statistics.median(times) * 1e3 for times in zip(*runs))
         print(f"{name:30} PyTorch {theirs:.2f} ms  ours {ours:.2f} ms  {theirs / ours:.2f}x")
-    print(
-        f"import, after NumPy's: {statistics.median(import_time() for _ in range(9)) * 1e3:.0f} ms"
-    )
+    print(f"import, after NumPy's: {import_time() * 1e3:.0f} ms")

@@ -1,5 +1,6 @@
 """Fixtures for every test: a seed, and the devices."""
 
+import gc
 import os
 import sys
 
@@ -48,6 +49,10 @@ def pytest_collection_modifyitems(items):
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
         if "cuda" in item.fixturenames or parameters.get("device") == "cuda":
             item.add_marker("gpu")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection would go through PyTorch and every test again.
 
 
 @pytest.fixture(autouse=True)

@@ -28,7 +28,13 @@ T = TypeVar("T")
 @functools.cache
 def _world() -> Any:
     """Join the job. From here on an uncaught error ends it, or the others would wait for ever."""
-    mpi, report = require("mpi4py.MPI", "mpi"), sys.excepthook
+    try:
+        mpi, report = require("mpi4py.MPI", "mpi"), sys.excepthook
+    except RuntimeError as error:
+        raise RuntimeError(
+            "distributed: mpi4py finds no MPI library. Run `pip install mpich`, or load the "
+            "cluster's own."
+        ) from error
     world = mpi.COMM_WORLD
 
     def abort(*error: Any) -> None:

@@ -58,7 +58,7 @@ def _sum_over_rows(matrix: Array) -> Array:
     ones, rows = _ONES[matrix.dtype], len(matrix)
     if rows > len(ones):  # Halving also keeps the rounding error of a long sum small.
         return _sum_over_rows(matrix[: rows // 2]) + _sum_over_rows(matrix[rows // 2 :])
-    return ones[:rows] @ matrix
+    return ones[:rows].dot(matrix)
 
 
 def _rows_to_join(x: Array) -> int:

@@ -45,6 +45,8 @@ def distinct(ids: Index, limit: int) -> tuple[Index, Index]:
     seen, place = np.zeros(limit, bool), np.empty(limit, np.intp)
     seen[ids] = True
     found = seen.nonzero()[0]
+    if len(found) == limit:
+        return found, ids.astype(np.intp, copy=False)
     place[found] = np.arange(len(found))
     return found, place.take(ids)
 

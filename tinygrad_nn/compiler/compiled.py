@@ -99,8 +99,8 @@ class Compiled(Wrapper):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # A tool that is watching must see every op, and a program's memory serves one call.
-        if not mode.hooks and self._busy.acquire(False):
-            try:
+        if not mode.hooks and not self._busy.locked():
+            with self._busy:
                 call, cause = Arguments(args, kwargs), "the kind or value of an argument"
                 traces = self._traces.get(call.key, [])
                 for known in traces:
@@ -120,8 +120,6 @@ class Compiled(Wrapper):
                         self._warn(f"it was traced {MOST_TRACES} times, and {cause} changed again")
                     elif self._unsettled < MOST_UNSETTLED:
                         return self._trace(call, args, kwargs)
-            finally:
-                self._busy.release()
         if not mode.hooks:
             self.stats.eager += 1
         return self.function(*args, **kwargs)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .._tensor import Tensor
 
 _PLAIN = frozenset((float, int, bool, tuple, slice, str, type(None), *map(type, dtypes.SUPPORTED)))
+_allocate = object.__new__
 
 
 def apply(op: type[Op], *inputs: Any) -> Tensor:
@@ -56,17 +57,21 @@ def apply(op: type[Op], *inputs: Any) -> Tensor:
     except ValueError as error:
         _explain(op, arrays, error)
     if type(y) is xp.array_type:
-        result = wrap(y)
+        result = _allocate(Variable.tensor_type)  # `wrap`, less the cost of calling it.
+        result._array = y
+        result._node = result._storage = result._view = result._grad = None
         results: tuple[Tensor, ...] = (result,)
+        several = False
     else:
         results = _results(op, y)
-        result, y = results[0], results[0]._array
+        result, y, several = results[0], results[0]._array, len(results) > 1
 
     if needed and mode.grad_enabled and op.rules:
         node = result._node = OpNode(parents, xp, y.shape, y.dtype)
         node.plan = plan = op.plans.get(key) or plan_for(op, key, parents)
+        node.lasting = plan.lasting
         node.saved = plan.keep(node.stamps, results, kept, inputs, arrays)
-        if results[-1] is not result:
+        if several:
             node.shape = node.dtype = None
             for i, output in enumerate(results):
                 output._node = Output(node, i, output._array)
@@ -74,7 +79,7 @@ def apply(op: type[Op], *inputs: Any) -> Tensor:
     if mode.hooks:
         for hook in mode.hooks:
             hook.forward(op.__name__, inputs, results)
-    return result if results[-1] is result else results  # type: ignore[return-value]
+    return results if several else result  # type: ignore[return-value]
 
 
 def _results(op: type[Op], y: Any) -> tuple[Tensor, ...]:

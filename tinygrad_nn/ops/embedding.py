@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 from ..backend.namespace import XP, Array, Index, Rows, Shape
 from ..errors import ShapeError
 from ..gradients import dense
+from ..mode import mode
+from ..variable import wrap
 from .apply import apply
 from .arguments import check_integers
 from .elementwise import where
 from .index import Spread, check_range
 from .op import Op
-from .views import grids
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -169,10 +170,14 @@ def embedding_bag(
     return y / apply(Spread, ones, (count,), bags).clamp(min=1)[:, None]
 
 
+def _row_numbers(xp: XP, rows: int, length: int) -> Index:
+    return xp.copy(xp.broadcast_to(xp.arange(rows)[:, None], (rows, length))).reshape(-1)
+
+
 def _bags(ids: Tensor, offsets: Tensor | None, include_last: bool) -> tuple[Tensor, int]:
     """Each id's bag, and the number of bags."""
     if ids.ndim == 2 and offsets is None:
-        return grids(ids.shape, ids._xp)[0].expand(ids.shape).flatten(), len(ids)
+        return wrap(mode.run(_row_numbers, ids._xp, *ids.shape)), len(ids)
     if ids.ndim != 1 or offsets is None or offsets.ndim != 1 or len(offsets) <= include_last:
         raise ShapeError(
             f"embedding_bag: needs a 2-d input, or a 1-d input and 1-d offsets, not input "

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,9 +16,8 @@ from .plan import Plan
 class OpNode(Node):
     """One use of an op. `saved` holds the values that `plan.names` names."""
 
-    __slots__ = ("plan",)
+    __slots__ = ("plan", "lasting")
     plan: Plan
-    lasting: Any = property(operator.attrgetter("plan.op.lasting"))
 
     @property
     def name(self) -> str:  # type: ignore[override]

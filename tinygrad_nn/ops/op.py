@@ -38,9 +38,8 @@ class Op:
     operands: ClassVar[list[bool]]
     variadic: ClassVar[bool]
     rules: ClassVar[dict[str, Callable[..., Any]]]
-    lasting: ClassVar[
-        bool
-    ]  # Whether its rules read only shapes and options, which need no freeing.
+    # Whether its rules read only shapes and options, which need no freeing.
+    lasting: ClassVar[bool]
     plans: ClassVar[dict[int, Any]]  # By which inputs need a gradient; see `plan.Plan`.
 
     def __init_subclass__(cls) -> None:

@@ -41,7 +41,7 @@ def as_views(xp: XP, parts: tuple[Any, ...]) -> list[Any]:
 
 class Plan:
     def __init__(self, op: type[Op], needs: tuple[bool, ...]) -> None:
-        self.op, self.needs = op, needs
+        self.op, self.needs, self.lasting = op, needs, op.lasting
         self.inputs = op.parameters[: len(op.parameters) - op.variadic]
         rest = [f"{op.parameters[-1]}_{i}" for i in range(len(needs) - len(self.inputs))]
         self.inputs += rest
