@@ -91,3 +91,23 @@ def test_backward_frees_saved_values_as_it_goes():
     finally:
         tracemalloc.stop()
     assert left < 3 and peak < 25
+
+
+def test_a_graph_copies_shared_memory_only_while_an_outside_array_lives():
+    w, x = tn.ones(3, requires_grad=True), tn.ones(3)
+    part = x.numpy()[1:]
+    loss = (w * x).sum()
+    part[:] = 5
+    loss.backward()
+    assert w.grad.tolist() == [1, 1, 1]
+    del part
+    (saved,) = (w * x).grad_fn.saved
+    assert saved is x._array
+
+
+def test_an_embedding_does_not_save_its_table():
+    table = tn.ones(4, 2, requires_grad=True)
+    loss = tn.nn.functional.embedding(tn.tensor([1, 1]), table).sum()
+    table.data.mul_(2)
+    loss.backward()
+    assert table.grad[:, 0].tolist() == [0, 2, 0, 0]

@@ -23,7 +23,7 @@ class Storage:
 
     def __init__(self) -> None:
         self.stamp = [0]  # The time of the last write. A node that saves the array holds this list.
-        self.exposed = False  # Whether outside code can write to the array, as after `.numpy()`.
+        self.exposed = 0  # How many outside arrays can write to this memory, as `.numpy()` can.
         self.aliased = False  # Whether a second tensor has been made on this memory.
         # Copies that stand in for views of this memory. Such a copy lists itself.
         self.stand_ins: tuple[weakref.ref[Storage], ...] = ()
@@ -133,5 +133,5 @@ def take_node(x: Variable, result: Variable) -> None:
 def exposed() -> Storage:
     """Storage for an array that may change unseen, so that a graph saves a copy of it."""
     storage = Storage()
-    storage.exposed = True
+    storage.exposed = 1
     return storage

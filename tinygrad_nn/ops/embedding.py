@@ -15,12 +15,20 @@ from .arguments import check_integers
 from .elementwise import where
 from .index import Spread, check_range
 from .op import Op
+from .recorder import RECORDER
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
 
 def _table_gradient(xp: XP, rows: Rows, sparse: bool) -> Any:
+    """Row ids[i] gets weights[i] · source[picks[i]]. With no picks, it gets source[i]."""
+    if xp is RECORDER:
+        terms = rows.source if rows.picks is None else rows.source[rows.picks]
+        terms = terms if rows.weights is None else terms * rows.weights[:, None]
+        return xp.patch(rows.shape, (rows.ids,), terms)
+    if rows.picks is None:
+        rows = rows._replace(picks=xp.arange(len(rows.ids)))
     if not sparse:
         return dense(xp, rows)
     # These outlive the backward pass, so they cannot share memory with the user's tensors.
@@ -30,26 +38,19 @@ def _table_gradient(xp: XP, rows: Rows, sparse: bool) -> Any:
 class Embedding(Op):
     """y[i] = table[ids[i]]. A row gets the sum of the gradients of its uses."""
 
-    def definition(table: Any, ids: Tensor, sparse: bool) -> Tensor:
-        return table[ids]  # type: ignore[no-any-return]
-
     def forward(xp: XP, table: Array, ids: Index, sparse: bool) -> Array:
         return xp.take(table, (ids,))
 
     def backward(xp: XP, grad: Array, table_shape: Shape, ids: Index, sparse: bool) -> Any:
-        source = grad.reshape(ids.size, table_shape[1])
-        rows = Rows(table_shape, ids.reshape(-1), source, xp.arange(ids.size), None)
+        count = math.prod(ids.shape)
+        rows = Rows(
+            table_shape, ids.reshape(count), grad.reshape(count, table_shape[1]), None, None
+        )
         return _table_gradient(xp, rows, sparse)
 
 
 class Bags(Op):
     """y[bags[i]] += weights[i] · table[ids[i]]: a sparse matrix times the table."""
-
-    def definition(
-        table: Any, weights: Any, ids: Tensor, bags: Tensor, count: int, sparse: bool
-    ) -> Tensor:
-        rows = table[ids] if weights is None else table[ids] * weights[:, None]
-        return apply(Spread, rows, (count, table.size(1)), bags)
 
     def forward(
         xp: XP,
