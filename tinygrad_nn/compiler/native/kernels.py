@@ -118,6 +118,7 @@ def lead(t: int) -> None:
     for i in range(word(t, 1)):
         array = word(t, 7 + word(patches, 3 * i + 1))
         poke(word(patches, 3 * i), peek(array + word(t, 0)) + word(patches, 3 * i + 2))
+    poke(mail, 1)  # The first mailbox says that launches are running, so that no worker leaves.
     for i in range(word(t, 3)):
         tasks = launches + i * word(t, 5)
         for part in range(1, word(tasks, 0)):
@@ -129,12 +130,13 @@ def lead(t: int) -> None:
                 perform(task)
             while peek(mail + 128 * part):
                 pause()
+    poke(mail, 0)
 
 
-def serve(mailbox: int) -> None:
-    """Do the tasks that arrive, and return when none has for a few hundred microseconds."""
-    waited = 0
-    while waited < 20_000:
+def serve(t: int) -> None:
+    """Do the tasks that arrive, and return a few hundred microseconds after the last launch."""
+    mail, mailbox, waited = word(t, 0), word(t, 1), 0
+    while waited < 20_000 or peek(mail):
         task = peek(mailbox)
         waited += 1
         if task and swap(mailbox, task, BUSY):

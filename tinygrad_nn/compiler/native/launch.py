@@ -48,6 +48,7 @@ class Launch:
 
     def __init__(self, source: str, tables: list[list[Any]], overwrites: Any = ()) -> None:
         self.source, self.tables = source, tables
+        self.shared = len(tables) > 1  # Whether to wake the workers, or do every part here.
         self.overwrites = overwrites  # Pairs (result, operand) that may be the same memory.
         words = itertools.chain(*tables)
         self.reads = self.writes = list({w.buffer: 0 for w in words if type(w) is Address})
@@ -89,12 +90,13 @@ class Bundle:
                     words.append(starts[word] if type(word) is Number else word)
         tasks[:] = words
         held = (arrays, tasks, schedule, np.array(patches, np.int64), mailboxes())
-        return Runner(numbers, len(varying), *held)
+        return Runner(any(launch.shared for launch in self.launches), numbers, len(varying), *held)
 
 
 class Runner:
     def __init__(
         self,
+        shared: bool,
         numbers: Array,
         count: int,
         arrays: Any,
@@ -104,7 +106,7 @@ class Runner:
         unserved: Array,
     ) -> None:
         self.held, self.numbers = (arrays, tasks, schedule, patches, unserved), numbers
-        self.shared, self.unserved = bool(schedule[:, 0].max() > 1), unserved.ctypes.data
+        self.shared, self.unserved = shared, unserved.ctypes.data
         head = (_DATA, len(patches), patches.ctypes.data, len(schedule), schedule.ctypes.data)
         self.table = (ctypes.c_int64 * (7 + count))(*head, schedule.strides[0], self.unserved)
         self.address, self.lead = ctypes.addressof(self.table), callable_kernel("lead")

@@ -13,13 +13,13 @@ from . import rows
 from .codegen import Kernel
 from .launch import Launch
 from .machine import LANES, THREADS
-from .products import Products
+from .products import Products, blas_leads
 
 
 class Lowering(Schedule):
-    def __init__(self) -> None:
+    def __init__(self, steps: list[Step]) -> None:
         super().__init__()
-        self.products = Products(self)
+        self.products = Products(self, blas_leads(steps))
 
     def add(self, step: Step) -> None:
         if member := member_of(step):
@@ -49,7 +49,11 @@ class Lowering(Schedule):
 
 
 def lower(steps: list[Step]) -> list[Step | Launch]:
-    schedule = Lowering()
+    schedule = Lowering(steps)
     for step in steps:
         schedule.add(step)
-    return schedule.finish(lambda loop, needed: Kernel(loop, needed).launch())
+    units = schedule.finish(lambda loop, needed: Kernel(loop, needed).launch())
+    for unit in units:
+        if type(unit) is Launch and schedule.products.blas_leads:
+            unit.shared = False
+    return units

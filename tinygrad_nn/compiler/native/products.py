@@ -1,7 +1,7 @@
 """Matrix products of float32 views, convolutions among them, as launches of one kernel.
 
 BLAS would need each window copied out first, and a second pool of threads. Products that it does
-better, those with a vector or in float64, are left to it.
+better, those with a vector, in float64 or huge, are left to it.
 """
 
 from __future__ import annotations
@@ -15,13 +15,15 @@ import numpy as np
 from ...backend.dtypes import float32
 from ...backend.namespace import Array
 from ..loops import Walk, merged
-from ..program import Buffer, Ref, Step
+from ..program import Buffer, Ref, Step, leaves
 from .launch import Address, Launch, constant, shares
 from .machine import LANES, THREADS, TILE_ROWS
 from .team import fixed
 
 if TYPE_CHECKING:
     from ..schedule import Schedule
+
+_SHARED_BY_BLAS = 2**19  # Multiplications, above which BLAS wakes its threads.
 
 
 class Matrices(NamedTuple):
@@ -48,6 +50,11 @@ def _suitable(*refs: Ref) -> bool:
     return all(x.dtype == float32 and len(x.shape) > 1 and 0 not in x.shape for x in refs)
 
 
+def _permuted(x: Ref, axes: list[int]) -> Ref:
+    shape, strides = (tuple(sizes[axis] for axis in axes) for sizes in (x.shape, x.strides))
+    return replace(x, shape=shape, strides=strides)
+
+
 def _count(walk: Walk) -> int:
     return math.prod(size for size, _ in walk)
 
@@ -68,9 +75,33 @@ def _temporary(*shape: int) -> Buffer:
     return Buffer("", "temporary", shape, strides, float32)
 
 
+def _work(step: Step) -> int:
+    """The multiplications in a step, if it is a product."""
+    if step.name == "matmul" and step.out:
+        return math.prod(step.out.shape) * int(step.args[0].shape[-1])
+    if step.name in ("window_products", "tensordot"):
+        return math.prod(step.args[0].shape) * sum(
+            x.shape[-1] for x in leaves(step.results, Ref) if x.shape
+        )
+    return 0
+
+
+def blas_leads(steps: list[Step]) -> bool:
+    """Whether most of the work is in products that BLAS does better: huge, or in float64.
+
+    Then it gets every large product and all the cores, since two pools of threads would fight.
+    """
+    lead = 0
+    for step in steps:
+        if (work := _work(step)) > _SHARED_BY_BLAS:
+            huge = step.name == "matmul" and min(step.args[1].shape[-2:]) >= 1024
+            lead += work if huge or step.args[0].dtype != float32 else -work
+    return lead > 0
+
+
 class Products:
-    def __init__(self, schedule: Schedule) -> None:
-        self.schedule = schedule
+    def __init__(self, schedule: Schedule, blas_leads: bool) -> None:
+        self.schedule, self.blas_leads = schedule, blas_leads
         self.packed: dict[
             Any, tuple[Address, Array]
         ] = {}  # A recurrent layer packs its weight once.
@@ -78,6 +109,8 @@ class Products:
 
     def add(self, step: Step) -> bool:
         """Schedule a step, if it is a product that the kernel does well."""
+        if self.blas_leads and _work(step) > _SHARED_BY_BLAS:
+            return False
         if step.name == "window_products":
             return self._add_windows(step)
         if step.name not in ("matmul", "tensordot"):
@@ -88,7 +121,8 @@ class Products:
         if step.name == "matmul":
             a, b, c = (_matrices(x, out.shape[:-2], 1, 1) for x in (left, right, out))
             m, n = out.shape[-2:]
-            if (min(m, n) < 4 and m * left.shape[-1] * n > 2**15) or _step(c.columns) != 4:
+            k = left.shape[-1]
+            if (min(m, n) < 4 and m * k * n > 2**15) or _step(c.columns) != 4:
                 return False
             self._add(a, b, c, out, step.call)
         elif len(step.args) == 3 and step.args[2] == len(right.shape) - 1 < len(left.shape):
@@ -104,15 +138,17 @@ class Products:
         if out is not None:
             self._add_tensordot(windows, right, out, step.call)
         if total is not None:
-            shape, strides = (x[3:] + x[:3] for x in (windows.shape, windows.strides))
-            self._add_tensordot(
-                replace(windows, shape=shape, strides=strides), left, total, step.call
-            )
+            self._add_tensordot(_permuted(windows, [3, 4, 5, 0, 1, 2]), left, total, step.call)
         return True
 
     def _add_tensordot(self, left: Ref, right: Ref, out: Ref, call: int) -> None:
         """All the axes of `right` but its last are summed over."""
         inner, outer = len(right.shape) - 1, len(out.shape) - 1
+        if math.prod(right.shape) > 2**16 and len(left.shape) == 6:
+            # Sum in the order that a large kernel lies in memory, where it packs fastest.
+            order = sorted(range(inner), key=lambda axis: -abs(right.strides[axis]))
+            left = _permuted(left, [*range(outer), *(outer + axis for axis in order)])
+            right = _permuted(right, [*order, inner])
         a, b = _matrices(left, (), outer, inner), _matrices(right, (), inner, 1)
         self._add(a, b, _matrices(out, (), outer, 1), out, call)
 

@@ -1,7 +1,7 @@
 """The threads that share a launch.
 
 A part takes microseconds, far less than waking a thread does, so workers spin while a step runs and
-sleep soon after. BLAS is not called meanwhile, so its threads sleep and the two do not compete.
+sleep soon after. A program uses these threads or those of BLAS, so that the two do not compete.
 """
 
 from __future__ import annotations
@@ -53,7 +53,7 @@ class Team:
             serve = callable_kernel("serve")
             self.gates = [threading.Lock() for _ in range(1, THREADS)]
             for part, gate in enumerate(self.gates, 1):
-                args = gate, serve, self.address + 128 * part
+                args = gate, serve, np.array([self.address, self.address + 128 * part], np.int64)
                 self.threads.append(threading.Thread(target=self._work, args=args, daemon=True))
                 with contextlib.suppress(RuntimeError):  # Without workers, `lead` does every part.
                     self.threads[-1].start()
@@ -61,9 +61,9 @@ class Team:
             if gate.locked():
                 gate.release()
 
-    def _work(self, gate: threading.Lock, serve: Callable[[int], int], mailbox: int) -> None:
+    def _work(self, gate: threading.Lock, serve: Callable[[int], int], table: np.ndarray) -> None:
         while gate.acquire() and not self.stopping:
-            serve(mailbox)
+            serve(table.ctypes.data)
 
     def stop(self) -> None:
         """Workers must be out of the machine code before Python frees it."""
