@@ -17,7 +17,7 @@ from ...backend.namespace import Array
 from ..loops import Walk, merged
 from ..program import Buffer, Ref, Step, leaves
 from .launch import Address, Launch, constant, shares
-from .machine import LANES, THREADS, TILE_ROWS
+from .machine import LANES, THREADS, TILE_ROWS, WIDE
 from .team import fixed
 
 if TYPE_CHECKING:
@@ -187,7 +187,8 @@ class Products:
 
     def _multiply(self, a: Matrices, b: Matrices, c: Matrices) -> None:
         m, k, n, batches = _count(a.rows), _count(a.columns), _count(b.columns), _count(c.stack)
-        vectors = 1 if n <= LANES or n == 3 * LANES else 2
+        needed = -(-n // LANES)
+        vectors = 1 if needed == 1 else 3 if WIDE and needed % 6 == 3 else 2
         width = vectors * LANES
         regular = len(b.rows) <= 1 and _step(b.columns) == 4 and n % width == 0
         if regular and (n == width or k * abs(_step(b.rows)) <= 2**15):
