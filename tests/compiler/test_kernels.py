@@ -51,6 +51,14 @@ LARGE = {
         uniform(6, 5, 19, 23),
         uniform(18, 5, 3, 3),
     ),
+    "a product three vectors wide": (product, uniform(131, 77), uniform(77, 41)),
+    "a product that BLAS leads": (
+        lambda x, w: (x @ w).tanh(),
+        uniform(40, 1024) / 32,
+        uniform(1024, 1030),
+    ),
+    "a large kernel": (F.conv2d, uniform(2, 90, 6, 7), uniform(85, 90, 3, 3)),
+    "an RGB image": (lambda x: (x.movedim(1, 3).contiguous() * 2).amax(3), uniform(9, 3, 20, 21)),
     "pooling": (lambda x: F.max_pool2d(x, 3, 2, 1), uniform(5, 19, 21, 23)),
     "rows": (lambda i, w: F.embedding(i, w), integers(50, 301, 3), uniform(50, 75)),
 }

@@ -70,7 +70,8 @@ def apply(op: type[Op], *inputs: Any) -> Tensor:
         node = result._node = OpNode(parents, xp, y.shape, y.dtype)
         node.plan = plan = op.plans.get(key) or plan_for(op, key, parents)
         node.lasting = plan.lasting
-        node.saved = plan.keep(node.stamps, results, kept, inputs, arrays)
+        if plan.names:
+            node.saved = plan.keep(node.stamps, results, kept, inputs, arrays)
         if several:
             node.shape = node.dtype = None
             for i, output in enumerate(results):
