@@ -74,12 +74,12 @@ class Variable:
         return NAMESPACES[type(self._array)]
 
 
-_allocate = object.__new__
+allocate = object.__new__
 
 
 def wrap(array: Array, node: Node | None = None, storage: Storage | None = None) -> Tensor:
     """A Tensor on this array."""
-    x = _allocate(Variable.tensor_type)
+    x = allocate(Variable.tensor_type)
     x._array = array
     x._node = node
     x._storage = storage

@@ -23,7 +23,6 @@ class Schedule:
         self.writer: dict[Any, int] = {}  # The last unit that wrote each buffer.
         self.readers: dict[Any, set[int]] = {}  # And those that have read it since.
         self.last_read: dict[Buffer, int] = {}
-        self.versions: dict[Buffer, int] = {}
         self.last_in_python = -1
 
     def add(self, step: Step) -> None:
@@ -73,16 +72,12 @@ class Schedule:
         if python:
             self.last_in_python = len(self.units) - 1
 
-    def version(self, buffer: Buffer) -> int:
-        return self.versions.get(buffer, 0)
-
     def _note(self, i: int, reads: list[Buffer], writes: list[Buffer]) -> None:
         for buffer in reads:
             self.readers.setdefault(buffer, set()).add(i)
             self.last_read[buffer] = max(i, self.last_read.get(buffer, i))
         for buffer in writes:
             self.writer[buffer], self.readers[buffer] = i, set()
-            self.versions[buffer] = self.version(buffer) + 1
 
     def finish(self, kernel: Callable[[Loop, set[Buffer]], Any]) -> list[Any]:
         """The units in order, each loop as `kernel(loop, the buffers that it must store)`."""

@@ -12,7 +12,7 @@ from ..backend.dtypes import float32
 from ..backend.namespace import XP, Array, Shape
 from ..errors import ShapeError
 from ..mode import mode
-from ..variable import Variable, exposed, node_of, wrap
+from ..variable import Variable, allocate, exposed, node_of, wrap
 from .nodes import OpNode, Output
 from .op import Op
 from .plan import plan_for
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from .._tensor import Tensor
 
 _PLAIN = frozenset((float, int, bool, tuple, slice, str, type(None), *map(type, dtypes.SUPPORTED)))
-_allocate = object.__new__
 
 
 def apply(op: type[Op], *inputs: Any) -> Tensor:
@@ -57,7 +56,7 @@ def apply(op: type[Op], *inputs: Any) -> Tensor:
     except ValueError as error:
         _explain(op, arrays, error)
     if type(y) is xp.array_type:
-        result = _allocate(Variable.tensor_type)  # `wrap`, less the cost of calling it.
+        result = allocate(Variable.tensor_type)  # `wrap`, less the cost of calling it.
         result._array = y
         result._node = result._storage = result._view = result._grad = None
         results: tuple[Tensor, ...] = (result,)

@@ -218,7 +218,8 @@ class Products:
 
     def _pack(self, b: Matrices, width: int) -> tuple[Address, Array]:
         """Schedule a copy of b in panels. Returns its start, and each matrix's offset in it."""
-        key = b, width, self.schedule.version(b.start.buffer)
+        # A write after the packing is in a later unit, so the last writer tells versions apart.
+        key = b, width, self.schedule.writer.get(b.start.buffer)
         if key in self.packed:
             return self.packed[key]
         k, n = _count(b.rows), _count(b.columns)
