@@ -11,7 +11,7 @@ import tinygrad_nn.mode as engine
 from tests.gpu.steps import SMALL, workload
 from tinygrad_nn.backend.devices import namespace
 from tinygrad_nn.compiler import cuda as fusion
-from tinygrad_nn.compiler.loops import KINDS, SERIES
+from tinygrad_nn.compiler.members import KINDS, SERIES
 from tinygrad_nn.variable import wrap
 
 EDGES = {

@@ -2,7 +2,10 @@
 
 compiled.py decides what each call does. trace.py and tracer.py record one, as the steps of
 program.py, while reach.py finds the Python state that it depends on, for guards.py to watch.
-passes.py and native/ improve the steps, emit.py writes them out, and replay.py runs them.
+passes.py improves the steps, emit.py writes them out, and replay.py runs them.
+
+To fuse steps, members.py says what each does to one element, and schedule.py gathers those into
+the loops of loops.py. native/ makes each loop a kernel for the CPU, and cuda.py one for a GPU.
 """
 
 from .compiled import Compiled, Stats, compile

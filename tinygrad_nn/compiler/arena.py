@@ -61,15 +61,12 @@ def _pack(leases: list[Lease]) -> int:
     leases.sort(key=lambda lease: -lease.size)
     first, last, low, high = np.zeros((4, len(leases)), np.int64)
     for n, lease in enumerate(leases):
+        # Try the gap below each placed lease that is alive with this one, then the top.
         rivals = np.flatnonzero((first[:n] <= lease.last) & (last[:n] >= lease.first))
         rivals = rivals[low[rivals].argsort()]
         starts = np.maximum.accumulate(np.append(0, high[rivals]))
         fits = np.append(low[rivals] - starts[:-1] >= lease.size, True)
         lease.start = int(starts[fits.argmax()])
-        first[n], last[n], low[n], high[n] = (
-            lease.first,
-            lease.last,
-            lease.start,
-            lease.start + lease.size,
-        )
+        first[n], last[n] = lease.first, lease.last
+        low[n], high[n] = lease.start, lease.start + lease.size
     return int(high.max(initial=0))

@@ -16,8 +16,8 @@ from .._tensor import Tensor
 from ..errors import CompileWarning
 from ..mode import mode
 from ..nn import Module
-from ..variable import node_of
-from .guards import PLAIN, Guards
+from .arguments import Arguments, tensor_names
+from .guards import Guards
 from .reach import Wrapper
 from .replay import Replay
 from .trace import Trace
@@ -34,38 +34,6 @@ class Stats:
     replays: int = 0
     eager: int = 0
     reason: str | None = None
-
-
-class Arguments:
-    """A call's tensors, its other objects, and a key that is equal for calls of the same kind."""
-
-    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self.tensors: list[Tensor] = []
-        self.objects: list[Any] = []
-        key: list[Any] = [mode.grad_enabled]
-        self._add(args, key)
-        if kwargs:
-            self._add(kwargs.items(), key)
-        if len(self.tensors) > 1 and len({id(x._array) for x in self.tensors}) < len(self.tensors):
-            for ids in (list(map(id, self.tensors)), [id(x._array) for x in self.tensors]):
-                key.append(tuple(map(ids.index, ids)))
-        self.key = tuple(key)
-
-    def _add(self, values: Any, key: list[Any]) -> None:
-        for x in values:
-            if isinstance(x, Tensor):
-                array, node = x._array, node_of(x)
-                role = node and (bool(node.parents), node.hooks and id(node))
-                key.append((array.shape, array.dtype, array.strides, type(array), type(x), role))
-                self.tensors.append(x)
-            elif isinstance(x, PLAIN):
-                key.append(repr(x))
-            elif isinstance(x, tuple) or type(x) in (list, dict):
-                key.append((type(x), len(x)))
-                self._add(x.items() if type(x) is dict else x, key)
-            else:
-                key.append(id(x))
-                self.objects.append(x)
 
 
 class Eager:
@@ -98,31 +66,40 @@ class Compiled(Wrapper):
         self._busy = threading.Lock()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        # A tool that is watching must see every op, and a program's memory serves one call.
-        if not mode.hooks and not self._busy.locked():
+        if mode.hooks:  # A tool that is watching must see every op.
+            return self.function(*args, **kwargs)
+        if not self._busy.locked():  # A program's memory serves one call at a time.
             with self._busy:
-                call, cause = Arguments(args, kwargs), "the kind or value of an argument"
-                traces = self._traces.get(call.key, [])
-                for known in traces:
-                    if (why := known.mismatch(call.tensors)) is not None:
-                        cause = why if known is traces[0] else cause
-                        continue
-                    if known is not traces[0]:  # A miss costs more than a hit: try this one first.
-                        traces.remove(known)
-                        traces.insert(0, known)
-                    if isinstance(known, Eager):
-                        break
+                call = Arguments(args, kwargs)
+                found = self._find(call)
+                if type(found) is Replay:
                     self.stats.replays += 1
-                    self._latest, self._unsettled = known, 0
-                    return known(call.tensors)
-                else:
-                    if sum(map(len, self._traces.values())) >= MOST_TRACES:
-                        self._warn(f"it was traced {MOST_TRACES} times, and {cause} changed again")
-                    elif self._unsettled < MOST_UNSETTLED:
-                        return self._trace(call, args, kwargs)
-        if not mode.hooks:
-            self.stats.eager += 1
+                    self._latest, self._unsettled = found, 0
+                    return found(call.tensors)
+                if type(found) is str and self._may_trace(found):
+                    return self._trace(call, args, kwargs)
+        self.stats.eager += 1
         return self.function(*args, **kwargs)
+
+    def _find(self, call: Arguments) -> Replay | Eager | str:
+        """The trace that applies to a call, or else what has changed since the last one used."""
+        traces, change = self._traces.get(call.key, []), "the kind or value of an argument"
+        for known in traces:
+            why = known.mismatch(call.tensors)
+            if why is None:
+                if known is not traces[0]:  # A miss costs more than a hit: try this one first.
+                    traces.remove(known)
+                    traces.insert(0, known)
+                return known
+            if known is traces[0]:
+                change = why
+        return change
+
+    def _may_trace(self, change: str) -> bool:
+        if sum(map(len, self._traces.values())) >= MOST_TRACES:
+            self._warn(f"it was traced {MOST_TRACES} times, and {change} changed again")
+            return False
+        return self._unsettled < MOST_UNSETTLED
 
     def _trace(self, call: Arguments, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         trace = Trace(call.tensors, self.fuse)
@@ -139,33 +116,28 @@ class Compiled(Wrapper):
             changed = "an argument, or the grad mode"
         self._unsettled = self._unsettled + 1 if changed else 0
         if not changed:
-            replay = None if trace.problem else Replay(trace, result, self._names(args, kwargs))
-            if replay and not trace.problem:
-                self._latest = replay
-            known = replay if replay and not trace.problem else Eager(trace.reach.guards)
-            self._traces.setdefault(call.key, []).insert(0, known)
-            self._held += call.objects
+            self._keep(call, trace, result, tensor_names(self.function, args, kwargs))
         if trace.problem:
-            self._warn(trace.problem, 4)
+            self._warn(trace.problem)
         elif self._unsettled == MOST_UNSETTLED:
-            self._warn(f"each call changes {changed}, which a replay would not do", 4)
+            self._warn(f"each call changes {changed}, which a replay would not do")
         return result
 
-    def _names(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[str]:
-        """The name of the parameter that each tensor came in by."""
-        try:
-            bound = inspect.signature(self.function).bind(*args).arguments if not kwargs else {}
-        except (TypeError, ValueError):
-            bound = {}
-        pairs = bound.items() or [("x", args), *kwargs.items()]
-        return [name for name, value in pairs for _ in Arguments((value,), {}).tensors]
+    def _keep(self, call: Arguments, trace: Trace, result: Any, names: list[str]) -> None:
+        known: Replay | Eager = Eager(trace.reach.guards)
+        replay = None if trace.problem else Replay(trace, result, names)
+        if replay and not trace.problem:  # Making the replay may have found one.
+            known = self._latest = replay
+        self._traces.setdefault(call.key, []).insert(0, known)
+        self._held += call.objects
 
-    def _warn(self, reason: str, depth: int = 3) -> None:
+    def _warn(self, reason: str) -> None:
         self.stats.reason = reason
         if not self._warned:
             self._warned = True
             name = getattr(self.function, "__qualname__", type(self.function).__name__)
-            warnings.warn(f"compile: {name} runs eagerly, because {reason}", CompileWarning, depth)
+            message = f"compile: {name} runs eagerly, because {reason}"
+            warnings.warn(message, CompileWarning, stacklevel=4)
 
     @property
     def source(self) -> str:
@@ -195,20 +167,23 @@ def compile(function: Any = None, *, fuse: bool | None = None) -> Any:
         return functools.partial(compile, fuse=fuse)
     if not callable(function):
         raise TypeError(f"compile: expected a function or a module, not {type(function).__name__}")
-    if not isinstance(function, Module):
-        return Compiled(function, fuse)
+    if isinstance(function, Module):
+        return _compiled_module(function, fuse)
+    return Compiled(function, fuse)
 
-    # A second face of the same module: one dict of attributes, so the same keys and the same mode.
-    kind = type(function)
+
+def _compiled_module(module: Module, fuse: bool | None) -> Any:
+    """A twin that shares the module's dict of attributes, and so its parameters, keys and mode."""
+    kind = type(module)
     call = Compiled(kind.__call__, fuse)
     members = {
         "__call__": call,
         "__module__": __name__,
         # A copy or a pickle is of the module, which is then compiled afresh.
-        "__reduce__": lambda self: (functools.partial(compile, fuse=fuse), (function,)),
+        "__reduce__": lambda self: (functools.partial(compile, fuse=fuse), (module,)),
         "stats": call.stats,
         "source": property(lambda self: call.source),
     }
     twin: Any = object.__new__(type(kind.__name__, (kind,), members))
-    object.__setattr__(twin, "__dict__", vars(function))
+    object.__setattr__(twin, "__dict__", vars(module))
     return twin

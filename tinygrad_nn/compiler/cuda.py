@@ -14,7 +14,10 @@ import numpy as np
 from ..backend.devices import namespace
 from ..backend.dtypes import DType
 from ..backend.namespace import Array
-from .loops import Access, Loop, Member, member_of
+from .access import Access
+from .emit import OPERATORS
+from .loops import Loop
+from .members import KINDS, Member, member_of
 from .program import Buffer, Number, Step
 from .schedule import Schedule
 
@@ -22,17 +25,12 @@ THREADS = 256  # In a block.
 OPTIONS = ("--fmad=false",)  # Round each product, as the separate steps would.
 
 _TYPES = {
-    **{"bool": "bool", "uint8": "unsigned char", "uint32": "unsigned", "int32": "int"},
-    **{"int64": "long long", "float32": "float", "float64": "double"},
-}
-_OPERATORS = {
-    **{"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "right_shift": ">>"},
-    **{"equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<=", "greater": ">"},
-    **{"greater_equal": ">=", "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^"},
-}
+    "bool": "bool", "uint8": "unsigned char", "uint32": "unsigned", "int32": "int",
+    "int64": "long long", "float32": "float", "float64": "double",
+}  # fmt: skip
 # {f} ends the name of a float32 function. A NaN goes through maximum, minimum and clip.
 FORMULAS = {
-    **{name: f"{{0}} {symbol} {{1}}" for name, symbol in _OPERATORS.items()},
+    **{name: f"{{0}} {symbol} {{1}}" for name, symbol in OPERATORS.items() if name in KINDS},
     **{name: name + "{f}({0})" for name in ("sqrt", "floor", "ceil", "rint", "exp", "log", "tanh")},
     "abs": "fabs{f}({0})",
     "assign": "{0}",
@@ -106,11 +104,8 @@ class Kernel:
         return self.values[x] if x.dtype == dtype else self._let(self.values[x], dtype)
 
     def _compute(self, member: Member) -> str:
-        dtypes = [member.dtype] * len(member.operands)
-        if member.name == "where":
-            dtypes[0] = np.dtype(bool)
         text = FORMULAS[member.name].format(
-            *map(self._operand, member.operands, dtypes),
+            *map(self._operand, member.operands, member.operand_dtypes),
             f="f" * (member.dtype == np.float32),
             invert="!" if member.dtype.kind == "b" else "~",
         )
@@ -119,7 +114,7 @@ class Kernel:
     def link(self, fixed: dict[Buffer, Array], varying: list[Buffer]) -> Callable[..., None]:
         """The function that launches the kernel, given the arrays and numbers that vary."""
         kernel = namespace("cuda").library.RawKernel(self.source, "loop", options=OPTIONS)
-        grid, block = (-(-self.size // THREADS),), (THREADS,)
+        grid, block = (math.ceil(self.size / THREADS),), (THREADS,)
 
         def launch(arrays: Sequence[Array], numbers: Sequence[float]) -> None:
             array, number = fixed | dict(zip(varying, arrays)), dict(zip(self.numbers, numbers))
@@ -135,5 +130,5 @@ def lower(steps: list[Step]) -> list[Step | Kernel]:
         if (member := member_of(step)) and member.name in FORMULAS:
             schedule.join(member, step)
         else:
-            schedule.append(step, step.reads, step.writes)
+            schedule.leave(step)
     return schedule.finish(Kernel)

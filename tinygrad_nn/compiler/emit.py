@@ -13,7 +13,7 @@ from ..backend.namespace import Rows
 from .passes import Plan
 from .program import Buffer, Number, Opaque, Ref, Step, leaves
 
-_OPERATORS = {
+OPERATORS = {
     "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "matmul": "@", "equal": "==",
     "not_equal": "!=", "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=",
     "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^", "right_shift": ">>",
@@ -27,7 +27,7 @@ class Source:
         self.plan = plan
         self.scope = {"xp": plan.xp, "np": np, "inf": np.inf, "nan": np.nan, "Rows": Rows}
         self.lines: list[str] = []
-        self.local = set(plan.inputs)
+        self.local = set(plan.inputs)  # The buffers that are variables of the function so far.
         last_use = {b: i for i, step in enumerate(plan.steps) for b in (*step.reads, *step.writes)}
         section, origin = "", ("", 0)
         for i, step in enumerate(plan.steps):
@@ -59,10 +59,8 @@ class Source:
 
     def _statement(self, step: Step) -> str:
         self.local.update(ref.buffer for ref in leaves(step.results, Ref))
-        args = [
-            *map(self._text, step.args),
-            *(f"{k}={self._text(v)}" for k, v in step.kwargs.items()),
-        ]
+        args = [self._text(x) for x in step.args]
+        args += [f"{name}={self._text(x)}" for name, x in step.kwargs.items()]
         if step.name == "assign":
             target = self._text(step.out)
             line = f"{target}{'' if target[-1] == ']' else '[...]'} = {args[0]}"
@@ -79,12 +77,10 @@ class Source:
 
     def _loops(self, loops: Any) -> None:
         """A run of compiled loops. It is handed the arrays and numbers that vary."""
-        varying = [
-            b for b in dict.fromkeys((*loops.reads, *loops.writes)) if self._array(b) is None
-        ]
-        run = loops.link({b: self._array(b) for b in (*loops.reads, *loops.writes)}, varying)
-        arrays, numbers = [b.whole() for b in varying], loops.numbers
-        given = f"{self._text(arrays)}, {self._text(numbers)}"
+        arrays = {buffer: self._array(buffer) for buffer in (*loops.reads, *loops.writes)}
+        varying = [buffer for buffer, array in arrays.items() if array is None]
+        run = loops.link(arrays, varying)
+        given = f"{self._text([b.whole() for b in varying])}, {self._text(loops.numbers)}"
         self.lines.append(f"{self._stored(run, 'loops')}({given})")
 
     def _array(self, buffer: Buffer) -> Any:
@@ -142,7 +138,7 @@ class Listing(Source):
         """Freeing memory early is of no interest to a reader."""
 
     def _statement(self, step: Step) -> str:
-        out, symbol = step.out, _OPERATORS.get(step.name)
+        out, symbol = step.out, OPERATORS.get(step.name)
         if out is None or step.kwargs:
             return super()._statement(step)
         buffer, args = out.buffer, [self._text(x) for x in step.args]
@@ -151,9 +147,7 @@ class Listing(Source):
             if not (new and not buffer.shape and type(step.args[0]) in (int, float)):
                 return super()._statement(step)
             value = f"xp.full((), {args[0]}, {self._text(buffer.dtype)})"
-        elif new and (
-            buffer.shape or self.writes[buffer] == 1
-        ):  # A 0-d result cannot be written to.
+        elif new and (buffer.shape or self.writes[buffer] == 1):  # NumPy's 0-d result is read-only.
             value = f" {symbol} ".join(args) if symbol else f"xp.{step.name}({', '.join(args)})"
         elif symbol in ("+", "-", "*", "/", "^") and out.text == "{}" and args[0] == buffer.name:
             return f"{args[0]}{'[...]' * (buffer.kind == 'state')} {symbol}= {args[1]}"

@@ -17,18 +17,21 @@ from ..backend.devices import device
 
 PLAIN = (int, float, complex, bool, str, bytes, type(None), range, np.generic, np.dtype, device)
 _GONE = (KeyError, AttributeError, ValueError)  # A deleted key, attribute or closure variable.
+_VIEWS, _ITEMS, _ATTRIBUTES = range(3)
 
 
 class Guards:
     """Watches are kept in columns, so that checking them runs no Python code for each one."""
 
     def __init__(self) -> None:
-        # Three kinds of watch: all of a container, one key, and one attribute.
+        # Three kinds of watch by identity: all of a container, one key, and one attribute.
         self.views: list[Any] = []
         self.items: tuple[list[Any], list[Any]] = ([], [])
         self.attributes: tuple[list[Any], list[str]] = ([], [])
+        # For each of those kinds, what its watches saw, and the path to each value.
         self.values: tuple[list[Any], ...] = ([], [], [])
         self.labels: tuple[list[str], ...] = ([], [], [])
+        # Two kinds of watch by equality: a container's size, and what a function returns.
         self.sized: list[Any] = []
         self.sizes: list[int] = []
         self.size_labels: list[str] = []
@@ -42,23 +45,23 @@ class Guards:
     def view(self, view: Any, labels: list[str]) -> None:
         """Watch all that a live iterable yields. Its size needs a watch of its own."""
         self.views.append(view)
-        self.values[0].extend(view)
-        self.labels[0].extend(labels)
+        self.values[_VIEWS].extend(view)
+        self.labels[_VIEWS].extend(labels)
 
     def item(self, table: Any, key: Any, label: str) -> None:
         self.items[0].append(table)
         self.items[1].append(key)
-        self.values[1].append(table[key])
-        self.labels[1].append(label)
+        self.values[_ITEMS].append(table[key])
+        self.labels[_ITEMS].append(label)
 
     def attribute(self, x: Any, name: str, label: str) -> None:
         self.attributes[0].append(x)
         self.attributes[1].append(name)
-        self.values[2].append(getattr(x, name))
-        self.labels[2].append(label)
+        self.values[_ATTRIBUTES].append(getattr(x, name))
+        self.labels[_ATTRIBUTES].append(label)
 
-    def copy(self, read: Callable[[], Any], label: str) -> None:
-        """Watch, by value, what a function returns."""
+    def by_value(self, read: Callable[[], Any], label: str) -> None:
+        """Watch what a function returns, which is compared with ==."""
         self.copies.append((read, read(), label))
 
     def _now(self) -> Iterator[Any]:

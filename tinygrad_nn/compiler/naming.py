@@ -36,15 +36,16 @@ def _tensor_names(trace: Trace) -> dict[Tensor, str]:
 
 def name_buffers(program: Program, trace: Trace, arguments: list[str], read: list[Tensor]) -> None:
     """`read` holds the tensors whose old gradients follow the arguments in the program's inputs."""
-    uses = collections.Counter([*_TAKEN, *keyword.kwlist])
+    taken = {*_TAKEN, *keyword.kwlist}
+    counts: collections.Counter[str] = collections.Counter()
 
     def unique(text: str, numbered: bool = False) -> str:
         stem = re.sub(r"\W+", "_", text, flags=re.ASCII).strip("_")
         stem = name = stem if stem[:1].isalpha() else f"x{stem}"
-        while numbered or name in uses:
-            uses[f"{stem}#"] += 1
-            name, numbered = f"{stem}{uses[f'{stem}#']}", False
-        uses[name] = 1
+        while numbered or name in taken:
+            counts[stem] += 1
+            name, numbered = f"{stem}{counts[stem]}", False
+        taken.add(name)
         return name
 
     names, xp = dict(zip(trace.arguments, arguments)) | _tensor_names(trace), trace.tracing()
@@ -56,12 +57,12 @@ def name_buffers(program: Program, trace: Trace, arguments: list[str], read: lis
             if tensor is not None and (ref := xp.known(tensor._array)) and not ref.buffer.name:
                 ref.buffer.name = unique(name)
     for buffer in xp.older:
-        buffer.name = buffer.name or unique("constant", True)
+        buffer.name = buffer.name or unique("constant", numbered=True)
     for step in program.steps:
         for buffer in step.writes:
-            buffer.name = buffer.name or unique(_PREFIX[step.section], True)
+            buffer.name = buffer.name or unique(_PREFIX[step.section], numbered=True)
         for number in leaves(step.results, Number):
-            number.name = unique("n", True)
+            number.name = unique("n", numbered=True)
     _name_updates(program, {id(x._array): text for x, text in names.items() if x.requires_grad})
 
 
@@ -73,9 +74,8 @@ def _name_updates(program: Program, parameters: dict[int, str]) -> None:
         owner = getattr(steps[-1].args[0], "__self__", None) if steps[-1].name == "host" else None
         if isinstance(owner, Optimizer):
             optimizer = type(owner).__name__
-            steps[
-                -1
-            ].origin = f"{optimizer} counts the step, and gives the numbers that vary with it"
+            heading = f"{optimizer} counts the step, and gives the numbers that vary with it"
+            steps[-1].origin = heading
         elif steps[0].origin == "update":
             arrays = (id(buffer.array) for step in steps for buffer in step.writes)
             name = next(filter(None, map(parameters.get, arrays)), "a parameter")

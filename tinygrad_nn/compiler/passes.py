@@ -23,9 +23,14 @@ class Plan(Program):
     arrays: dict[Buffer, Array] = dataclasses.field(default_factory=dict)
 
 
-def optimise(program: Program) -> Plan:
+def live_plan(program: Program) -> Plan:
     plan = Plan(**vars(program))
     plan.steps = drop_dead(plan.steps)
+    return plan
+
+
+def optimise(program: Program) -> Plan:
+    plan = live_plan(program)
     if plan.xp is CPU:
         fold_constants(plan)
         if plan.fuse:
@@ -57,51 +62,54 @@ def drop_dead(steps: list[Step]) -> list[Step]:
 
 def fold_constants(plan: Plan) -> None:
     """Do now, once, the small steps that depend on no input and no state."""
+    varying, rest = _varying_buffers(plan.steps), []
+    for step in plan.steps:
+        if _varies(step, varying) or not step.writes:
+            rest.append(step)
+        else:
+            _run_now(step, plan.arrays)
+    plan.steps = rest
+
+
+def _varies(step: Step, varying: set[Buffer]) -> bool:
+    if step.name == "host" or type(step.results) in (tuple, list) or any(leaves(step.args, Number)):
+        return True
+    touched = (*step.reads, *step.writes)
+    return any(b.lasts or b in varying or b.nbytes > LARGEST_CONSTANT for b in touched)
+
+
+def _varying_buffers(steps: list[Step]) -> set[Buffer]:
+    """Those that a varying step writes, and those written after one has read them."""
     varying: set[Buffer] = set()
-
-    def varies(step: Step) -> bool:
-        if (
-            step.name == "host"
-            or type(step.results) in (tuple, list)
-            or any(leaves(step.args, Number))
-        ):
-            return True
-        touched = (*step.reads, *step.writes)
-        return any(b.lasts or b in varying or b.nbytes > LARGEST_CONSTANT for b in touched)
-
-    # A buffer that is written after a varying step has read it has two values: it varies too.
     count = -1
     while count != len(varying):
         count = len(varying)
         read: set[Buffer] = set()
-        for step in plan.steps:
-            if varies(step) or not read.isdisjoint(step.writes):
+        for step in steps:
+            if _varies(step, varying) or not read.isdisjoint(step.writes):
                 varying.update(step.writes)
                 read.update(step.reads)
+    return varying
 
+
+def _run_now(step: Step, arrays: dict[Buffer, Array]) -> None:
     def value(x: Any) -> Any:
         if type(x) is not Ref:
             return x
-        if x.buffer not in plan.arrays:
-            plan.arrays[x.buffer] = arena.view(np.empty(x.buffer.nbytes, np.uint8), 0, x.buffer)
-        return eval(x.text.format("x"), {"x": plan.arrays[x.buffer], "xp": CPU})
+        if x.buffer not in arrays:
+            arrays[x.buffer] = arena.view(np.empty(x.buffer.nbytes, np.uint8), 0, x.buffer)
+        return eval(x.text.format("x"), {"x": arrays[x.buffer], "xp": CPU})
 
-    rest = []
-    for step in plan.steps:
-        if varies(step) or not step.writes:
-            rest.append(step)
-            continue
-        args = mapped(value, step.args)
-        with np.errstate(all="ignore"):
-            if step.name == "assign":
-                value(step.out)[...] = args[0]
-            elif step.out is not None:
-                getattr(CPU, step.name)(*args, **step.kwargs, out=value(step.out))
-            elif (
-                result := getattr(CPU, step.name)(*args, **step.kwargs)
-            ) is not None and step.results:
+    args = mapped(value, step.args)
+    with np.errstate(all="ignore"):
+        if step.name == "assign":
+            value(step.out)[...] = args[0]
+        elif step.out is not None:
+            getattr(CPU, step.name)(*args, **step.kwargs, out=value(step.out))
+        else:
+            result = getattr(CPU, step.name)(*args, **step.kwargs)
+            if result is not None and step.results:
                 value(step.results)[...] = result
-    plan.steps = rest
 
 
 def place_temporaries(plan: Plan) -> None:

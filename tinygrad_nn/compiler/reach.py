@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import array
 import collections
-import dis
 import functools
 import gc
 import io
-import itertools
 import pickle
 import random
-import re
 import sys
 import threading
 import types
@@ -26,18 +23,13 @@ from ..backend.random import Generator
 from ..nn import Module
 from ..optim import Optimizer
 from ..optim.lr_scheduler import LRScheduler
+from .bytecode import ANY, mentions
 from .guards import PLAIN, Guards
 
 Item = tuple[Any, str, str]  # A table, a key in it, and the path to its value.
 PACKAGE = __name__.partition(".")[0]
 MOST_VALUES = 100_000  # Past this, checking would cost more than replay saves.
 MOST_ARRAY_BYTES = 2**20
-# Code that names one of these can reach an attribute without naming it.
-_ANY_NAME = {
-    "getattr", "hasattr", "setattr", "vars", "__dict__", "__getattribute__", "attrgetter",
-    "asdict", "astuple", "format",
-}  # fmt: skip
-_ANY_GLOBAL = {"globals", "eval", "exec"}  # These builtins can reach a global too.
 _OUTSIDE = {"logging", "threading", "_thread", "tqdm"}  # Their state is no part of a computation.
 _CACHED = type(functools.cache(int))
 _READ_BY = {"_last_lr": "get_last_lr", "_stream": "stream"}  # Private state, and what shows it.
@@ -56,22 +48,6 @@ def _read_only_by_name(kind: type) -> bool:
     """Whether no library's code looks at the attributes of this class's objects."""
     plain = kind.__name__ in ("SimpleNamespace", "Namespace", "_AttributeHolder", "ABC", "Generic")
     return plain or kind is object or _is_users(kind.__module__)
-
-
-@functools.lru_cache(1024)
-def _uses(code: types.CodeType) -> list[tuple[str, str]]:
-    """Each name and its instruction, which tells the global `step` from `optimizer.step`."""
-    return [
-        (op.opname, op.argval)
-        for before, op in itertools.pairwise(dis.get_instructions(code))
-        if op.opcode in dis.hasname and not _formats_plainly(before, op)
-    ]
-
-
-def _formats_plainly(before: dis.Instruction, op: dis.Instruction) -> bool:
-    """Whether this is `"{:.2f}".format`, which reads no attribute, unlike `"{.k}".format`."""
-    literal = before.opname == "LOAD_CONST" and not op.is_jump_target
-    return literal and op.argval == "format" and not re.search(r"{[^{}:]*\.", str(before.argval))
 
 
 class Wrapper:
@@ -93,8 +69,8 @@ class Reach:
         self.paths: dict[int, tuple[Any, str]] = {}  # Each object reached, and how, by its id.
         self.tensors: list[Tensor] = []
         self.settings = Guards()  # Those of the guards that are on what host calls read.
-        self.host_tables: set[int] = set()
-        self.names: set[str] = set()
+        self.host_tables: set[int] = set()  # The ids of the dicts that host calls read.
+        self.names: set[str] = set()  # What the code has named so far, and what waits for a name.
         self.waiting: dict[str, list[Item]] = collections.defaultdict(list)
         self.watched: set[tuple[int, str]] = set()
         self.queue: collections.deque[tuple[Any, str]] = collections.deque()
@@ -108,31 +84,19 @@ class Reach:
         code, scope = frame.f_code, frame.f_globals
         if not _is_users(scope.get("__name__")):
             return
-        constants = [c for x in code.co_consts for c in (x if type(x) is tuple else [x])]
-        names = {code.co_name, *(repr(text) for text in constants if type(text) is str)}
-        variables = set()
-        for use, name in _uses(code):
-            if use.endswith(("_GLOBAL", "LOAD_NAME")):
-                variables.add(name)
-                if use == "STORE_GLOBAL" and name not in scope:
-                    self._presence(scope, name)
-            elif use == "IMPORT_NAME":
-                self._presence(sys.modules, name)
-                self.queue.extend((sys.modules.get(x), x) for x in (name, _library(name)))
-            else:
-                names.add(name)
-        # `model.eval()` is not the builtin, but `builtins.eval()` is.
-        if _ANY_GLOBAL.intersection(code.co_names if "builtins" in code.co_names else variables):
-            variables.update(scope)
-            names.add("*")
-        for name in sorted(variables):
+        named = mentions(code)
+        for name in named.assigned:
+            if name not in scope:
+                self._presence(scope, name)
+        for name in named.imported:
+            self._presence(sys.modules, name)
+            self.queue.extend((sys.modules.get(x), x) for x in (name, _library(name)))
+        for name in sorted(named.variables.union(scope if named.any_variable else ())):
             if name[:2] != "__":
                 self._item(scope, name, name)
         if "default_rng" in code.co_names:
             self.refuse("it draws from np.random")
-        if not _ANY_NAME.isdisjoint(name for _, name in _uses(code)):
-            names.add("*")
-        for name in sorted(names - self.names):
+        for name in sorted(named.attributes - self.names):
             self.names.add(name)
             for item in self.waiting.pop(name, ()):
                 self._item(*item)
@@ -158,17 +122,14 @@ class Reach:
         if isinstance(x, Tensor):
             self._tensor(x, path)
         elif isinstance(x, np.ndarray | bytearray | memoryview | array.array):
-            if np.asarray(x).nbytes > MOST_ARRAY_BYTES:
-                self.refuse(f"it can reach a large NumPy array, {path}; make that a tensor")
-            else:
-                self.guards.copy(lambda: (np.shape(x), np.asarray(x).tobytes()), path)
+            self._array(x, path)
         elif isinstance(x, random.SystemRandom):
             self.refuse(f"it can draw from the system's random source, through {path}")
         elif isinstance(x, random.Random):
-            self.guards.copy(x.getstate, f"the random state of {path}")
+            self.guards.by_value(x.getstate, f"the random state of {path}")
         elif library == "numpy" and hasattr(x, "standard_normal"):
             state = getattr(x, "get_state", None) or (lambda: x.bit_generator.state)
-            self.guards.copy(lambda: pickle.dumps(state()), f"the random state of {path}")
+            self.guards.by_value(lambda: pickle.dumps(state()), f"the random state of {path}")
         elif isinstance(x, Iterator) and not isinstance(x, io.IOBase):
             self.refuse(f"it can reach an iterator, {path}, whose position cannot be guarded")
         elif isinstance(x, types.FunctionType):
@@ -182,11 +143,7 @@ class Reach:
         elif isinstance(x, threading.local):
             self.refuse(f"it can reach {path}, which differs from thread to thread")
         elif isinstance(x, _CACHED):
-            self.guards.copy(lambda: x.cache_info().misses, f"the cache of {path}")
-            for held in gc.get_referents(x):  # Its results, or a dict of them.
-                results = held.values() if type(held) is dict else [held]
-                self.queue.extend((y, path) for y in results if isinstance(y, Tensor))
-            self.queue.append((x.__wrapped__, path))
+            self._cached_function(x, path)
         elif isinstance(x, types.ModuleType):
             self._module(x, path)
         elif isinstance(x, type):
@@ -212,10 +169,23 @@ class Reach:
         self.tensors.append(x)
         self.on_tensor(x)
 
+    def _array(self, x: Any, path: str) -> None:
+        if np.asarray(x).nbytes > MOST_ARRAY_BYTES:
+            self.refuse(f"it can reach a large NumPy array, {path}; make that a tensor")
+        else:
+            self.guards.by_value(lambda: (np.shape(x), np.asarray(x).tobytes()), path)
+
+    def _cached_function(self, x: Any, path: str) -> None:
+        self.guards.by_value(lambda: x.cache_info().misses, f"the cache of {path}")
+        for held in gc.get_referents(x):  # Its results, or a dict of them.
+            results = held.values() if type(held) is dict else [held]
+            self.queue.extend((y, path) for y in results if isinstance(y, Tensor))
+        self.queue.append((x.__wrapped__, path))
+
     def _function(self, x: types.FunctionType, path: str) -> None:
         for name, cell in zip(x.__code__.co_freevars, x.__closure__ or ()):
             if cell == types.CellType():
-                self.guards.copy(functools.partial(cell.__eq__, types.CellType()), name)
+                self.guards.by_value(functools.partial(cell.__eq__, types.CellType()), name)
             else:
                 self._attribute(cell, "cell_contents", name)
         if _is_users(x.__module__):
@@ -262,12 +232,9 @@ class Reach:
             self._named(table, path, wildcard=False)
         elif libraries == [Module]:
             self._table(table, path)
-            for name, value in table.items():
-                if (
-                    isinstance(value, Tensor | Module | None)
-                    or name == "training"
-                    or name[0] == "_"
-                ):
+            for name, value in table.items():  # Module's own methods read these.
+                registered = isinstance(value, Tensor | Module | None)
+                if registered or name == "training" or name[0] == "_":
                     self._item(table, name, f"{path}.{name}")
         elif libraries:
             self._all_of(table, path)
@@ -293,10 +260,11 @@ class Reach:
         self._named(table, path)
 
     def _named(self, table: Mapping[str, Any], path: str, wildcard: bool = True) -> None:
+        """Watch each value once code names it or, with `wildcard`, might reach it unnamed."""
         for name in list(table):
             item = table, name, f"{path}.{name}"
             if type(name) is str and name[:2] != "__" and name != "forward":
-                self._when([name, repr(name), _READ_BY.get(name, name), *["*"] * wildcard], item)
+                self._when([name, repr(name), _READ_BY.get(name, name), *[ANY] * wildcard], item)
             elif name == "forward" or isinstance(table[name], types.FunctionType):
                 self._item(*item)  # Python or this package calls it: no user's code need name it.
 
@@ -329,4 +297,4 @@ class Reach:
         self.queue.append((getattr(x, name), label))
 
     def _presence(self, table: Mapping[str, Any], name: str) -> None:
-        self.guards.copy(lambda: name in table, name)
+        self.guards.by_value(lambda: name in table, name)

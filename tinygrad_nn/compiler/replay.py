@@ -33,47 +33,53 @@ class Replay:
         tensors = [*trace.arguments, *self.older]
         grads = [trace.grads[x] for x in tensors]
         self.had_none = [grad is None for grad in grads]
+        self._pin(trace.arguments, grads)
+        given = self._choose_inputs(trace, grads)
+        inputs = [xp.as_input(x._array) for x in given]
+        self.results = Results(trace, tensors, result)
+        self.program = Program(xp.real, xp.fuse, inputs, xp.steps, self.results.refs)
+        self._note_writes(trace, given)
+        naming.name_buffers(self.program, trace, names, [tensors[i] for i, _ in self.read_grads])
+        self.function: Callable[..., Any] | None = None  # Built on the first replay.
+        self.context, self.must_fuse = quiet_context(), trace.must_fuse
 
-        # An argument or a gradient that the step can also reach by name must be that same one.
-        named = {id(x._array) for x in self.older}
-        self.pinned = [(i, x) for i, x in enumerate(trace.arguments) if id(x._array) in named]
-        older = set(self.older)
-        self.not_given = older.difference(trace.arguments)
+    def _pin(self, arguments: list[Tensor], grads: list[Any]) -> None:
+        """An argument or a gradient that the step can also reach by name must be that same one."""
+        older, arrays = set(self.older), {id(x._array) for x in self.older}
+        self.pinned = [(i, x) for i, x in enumerate(arguments) if id(x._array) in arrays]
+        self.not_given = older.difference(arguments)
         self.pinned_grads = [(i, grad) for i, grad in enumerate(grads) if grad in older]
 
-        # Gradients that the step uses as it finds them are handed in, as the arguments are.
+    def _choose_inputs(self, trace: Trace, grads: list[Any]) -> list[Tensor]:
+        """The arguments, then the gradients that the step uses as it finds them."""
+        xp = trace.tracing()
         if any(xp.known(rows.source) for rows in trace.old_rows):
             trace.refuse("it uses a sparse gradient from before the call")
-        dense = [
-            (i, x) for i, x in enumerate(grads) if x is not None and not getattr(x, "rows", None)
+        self.read_grads = [
+            (i, _layout(grad))
+            for i, grad in enumerate(grads)
+            if grad is not None and not getattr(grad, "rows", None) and xp.known(grad._array)
         ]
-        self.read_grads = [(i, _layout(grad)) for i, grad in dense if xp.known(grad._array)]
-        used: list[Any] = [grads[i] for i, _ in self.read_grads]
-        given = trace.arguments + used
-        inputs = [xp.as_input(x._array) for x in given]
-        self.twins = [sum(x._array is other._array for other in given) for x in given]
-        if max(self.twins[len(trace.arguments) :], default=1) > 1:
+        given = trace.arguments + [grads[i] for i, _ in self.read_grads]
+        self.times_given = [sum(x._array is other._array for other in given) for x in given]
+        if max(self.times_given[len(trace.arguments) :], default=1) > 1:
             trace.refuse("it is given a .grad twice, as an argument or as another tensor's")
         if any(vars(x).keys() - {"rows"} for x in trace.arguments):
             trace.refuse("a tensor that it is given has attributes of its own")
+        return given
 
-        self.results = Results(trace, tensors, result)
-        self.program = Program(xp.real, xp.fuse, inputs, xp.steps, self.results.refs)
-        written = {buffer for step in xp.steps for buffer in step.writes}
-        self.changes_inputs = [i for i, buffer in enumerate(inputs) if buffer in written]
-        self.state = [buffer.array for buffer in xp.older if buffer.kind == "state"]
+    def _note_writes(self, trace: Trace, given: list[Tensor]) -> None:
+        """Find the older memory that the program writes to, which each replay must stamp."""
+        written = {buffer for step in self.program.steps for buffer in step.writes}
+        self.changes_inputs = [i for i, x in enumerate(self.program.inputs) if x in written]
+        self.state = [buffer.array for buffer in trace.tracing().older if buffer.kind == "state"]
         self.changed = [buffer.array for buffer in written if buffer.kind == "state"]
         ids = set(map(id, self.changed))
         self.storages = {storage_of(x) for x in self.older if id(x._array) in ids}
-        if not ids <= named:
+        if not ids <= {id(x._array) for x in self.older}:
             trace.refuse("it writes to memory that it reaches in a way that cannot be guarded")
         if self._overlap(self.changed, self.state) or self._clash(given):
             trace.refuse("it writes to memory that two of its tensors share")
-
-        read = [tensors[i] for i, _ in self.read_grads]
-        naming.name_buffers(self.program, trace, names, read)
-        self.function: Callable[..., Any] | None = None
-        self.context, self.must_fuse = quiet_context(), trace.asked
 
     def _overlap(self, these: list[Any], those: list[Any]) -> bool:
         shares = self.program.xp.library.may_share_memory
@@ -96,7 +102,7 @@ class Replay:
             x, storage = given[i]._array, storage_of(given[i])
             if storage.exposed or users[storage] > 1:
                 arrays = *self.state, *(other._array for other in given)
-                if sum(shares(x, array) for array in arrays) > self.twins[i]:
+                if sum(shares(x, array) for array in arrays) > self.times_given[i]:
                     return True
         return False
 
@@ -154,6 +160,4 @@ class Replay:
         return self.results.rebuild(tensors, arrays)
 
     def listing(self) -> emit.Source:
-        plan = passes.Plan(**vars(self.program))
-        plan.steps = passes.drop_dead(plan.steps)
-        return emit.Listing(plan)
+        return emit.Listing(passes.live_plan(self.program))

@@ -45,6 +45,7 @@ class Results:
         self.result = _builder(trace, result, number)
         changed = [(i, x._grad) for i, x in enumerate(tensors) if x._grad is not trace.grads[x]]
         self.grads = [(i, None if grad is None else number(grad)) for i, grad in changed]
+        # New tensors that are views of one buffer, and so must share a Storage.
         self.siblings = [group for group in by_buffer.values() if len(group) > 1]
 
     def _output(self, trace: Trace, array: Any) -> int:
@@ -55,15 +56,18 @@ class Results:
         self.refs.append(ref)
         return len(self.refs) - 1
 
+    def _sparse_maker(self, trace: Trace, rows: Rows) -> Callable[[Sequence[Any]], Tensor]:
+        shape, parts = rows.shape, rows[1:]
+        places = [None if part is None else self._output(trace, part) for part in parts]
+
+        def make(arrays: Sequence[Any]) -> Tensor:
+            return RowGradient(Rows(shape, *[None if i is None else arrays[i] for i in places]))
+
+        return make
+
     def _maker(self, trace: Trace, x: Tensor) -> Callable[[Sequence[Any]], Tensor]:
         if rows := getattr(x, "rows", None):
-            shape, places = (
-                rows.shape,
-                [a if a is None else self._output(trace, a) for a in rows[1:]],
-            )
-            return lambda arrays: RowGradient(
-                Rows(shape, *[i if i is None else arrays[i] for i in places])
-            )
+            return self._sparse_maker(trace, rows)
         at, node = self._output(trace, x._array), node_of(x)
         if x._grad is not None or vars(x):
             trace.refuse("it returns a tensor that has a .grad or attributes of its own")
@@ -104,4 +108,4 @@ def _builder(trace: Trace, x: Any, number: Callable[[Tensor], int]) -> Callable[
     trace.refuse(
         f"it returns a {type(x).__name__}; return tensors, or tuples, lists or dicts of them"
     )
-    return list
+    return list  # Never called, since the trace is refused.

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .loops import Loop, Member, member_of
+from .loops import Loop
+from .members import Member
 from .program import Buffer, Number, Step
 
 _LOOK_BACK = 12  # How many units back a step looks for a loop to join.
@@ -25,12 +26,9 @@ class Schedule:
         self.last_read: dict[Buffer, int] = {}
         self.last_in_python = -1
 
-    def add(self, step: Step) -> None:
-        """Put a step in a loop, or else leave it to `xp`. A device may add kernels here."""
-        if member := member_of(step):
-            self.join(member, step)
-        else:
-            self.append(step, step.reads, step.writes)
+    def leave(self, step: Step) -> None:
+        """Add a step that no kernel does, to be run by `xp`."""
+        self.append(step, step.reads, step.writes)
 
     def _needs(self, reads: list[Buffer], writes: list[Buffer], checked: bool) -> list[int]:
         """The units that must come first. Nothing that lasts is changed before a check passes."""
@@ -41,8 +39,9 @@ class Schedule:
         return [i for i in earlier if i >= 0]
 
     def join(self, member: Member, step: Step) -> None:
-        numbers = any(type(x) is Number for x in member.operands)
-        needs = self._needs(step.reads, step.writes, numbers)
+        """Put a step's member in a recent loop, or else in a new one."""
+        from_host = any(type(x) is Number for x in member.operands)
+        needs = self._needs(step.reads, step.writes, from_host)
         phase = max((self.phases[i] for i in needs), default=0)
         for i in reversed(range(max(0, *needs, len(self.units) - _LOOK_BACK), len(self.units))):
             loop = self.units[i]
@@ -55,7 +54,7 @@ class Schedule:
                 loop.add(member)
                 self._note(i, step.reads, step.writes)
                 return
-        self.append(Loop(member), step.reads, step.writes, numbers)
+        self.append(Loop(member), step.reads, step.writes, from_host)
 
     def append(
         self, unit: Any, reads: list[Buffer], writes: list[Buffer], checked: bool = False
@@ -81,16 +80,14 @@ class Schedule:
 
     def finish(self, kernel: Callable[[Loop, set[Buffer]], Any]) -> list[Any]:
         """The units in order, each loop as `kernel(loop, the buffers that it must store)`."""
+        order = sorted((self.phases[i], type(x) is not Step, i) for i, x in enumerate(self.units))
         done = []
-        for i in sorted(
-            range(len(self.units)), key=lambda i: (self.phases[i], type(self.units[i]) is not Step)
-        ):
+        for _, _, i in order:
             unit = self.units[i]
             if isinstance(unit, Loop):
-                unit = kernel(
-                    unit,
-                    {b for b in unit.accesses if b and (b.lasts or self.last_read.get(b, -1) > i)},
-                )
+                buffers = filter(None, unit.accesses)
+                needed = {b for b in buffers if b.lasts or self.last_read.get(b, -1) > i}
+                unit = kernel(unit, needed)
             done.append(unit)
         return done
 

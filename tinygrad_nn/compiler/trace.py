@@ -46,7 +46,7 @@ class Trace(Hook):
     """Runs a function once, for real, and records it. `problem` says why it cannot be replayed."""
 
     def __init__(self, arguments: list[Tensor], fuse: bool | None) -> None:
-        self.arguments, self.asked = arguments, bool(fuse)
+        self.arguments, self.must_fuse = arguments, bool(fuse)
         self.fuse = fuse is not False and importlib.util.find_spec("numba") is not None
         self.problem: str | None = None
         self.changed: str | None = None  # State that differed when a host call read it.
@@ -56,8 +56,8 @@ class Trace(Hook):
         self.arrays: set[int] = set()  # The ids of their arrays, and of their gradients'.
         self.old_rows: list[Rows] = []
         self.start, self.section, self.calls = now(), "forward", 0
-        self.cleared: set[Tensor] = set()
-        self.seen: set[types.CodeType] = set()
+        self.cleared: set[Tensor] = set()  # Those whose old `.grad` the step has dropped.
+        self.seen: set[types.CodeType] = set()  # The code that has run.
         self.context = quiet_context()
         for x in arguments:
             self._note(x)
@@ -77,6 +77,7 @@ class Trace(Hook):
             self.arrays.add(id(grad._array))
 
     def call(self, function: Callable[..., T], args: Sequence[Any], kwargs: dict[str, Any]) -> T:
+        """Run the function, with Python's trace hook reporting each piece of code that starts."""
         outer, run, collecting = sys.gettrace(), mode.run, gc.isenabled()
 
         def on_call(frame: types.FrameType, event: Any, arg: Any) -> Any:
@@ -116,9 +117,9 @@ class Trace(Hook):
         """The namespace that records. Its device is that of the first work, or the first tensor."""
         if self.xp is None:
             xp = xp or next((x._xp for x in self.grads), CPU)
-            if xp is CPU and self.asked and not self.fuse:
+            if xp is CPU and self.must_fuse and not self.fuse:
                 require("numba", "fast")  # Before the step has done anything.
-            self.xp = Tracing(xp, self.fuse if xp is CPU else self.asked, self.refuse)
+            self.xp = Tracing(xp, self.fuse if xp is CPU else self.must_fuse, self.refuse)
         if xp not in (None, self.xp.real):
             self.refuse("it computes on two devices")
         return self.xp
@@ -146,6 +147,7 @@ class Trace(Hook):
         return mapped(tracing.lower, result)
 
     def _label(self, tracing: Tracing, caller: str, origin: str) -> None:
+        """Say which part of the step the next work is, from the module that asked for it."""
         section, updating = self.section, caller.startswith(f"{PACKAGE}.optim")
         if caller in _BACKWARD or origin == SEED:
             section = "backward"
@@ -177,20 +179,21 @@ class Trace(Hook):
             tracing.add_step("host", (zero_grad,))
 
     def host(self, function: Callable[..., T], args: Sequence[Any]) -> T:
+        """Record a call of Python that each replay makes too, as for a rate or a random key."""
         owner = getattr(function, "__self__", default_generator)
         if owner is not default_generator:
             if id(owner) not in self.reach.paths:
                 self.refuse(f"it makes a new {type(owner).__name__} on each call")
             # A setting that is changed for this call and then put back would not be on a replay.
             self.changed = self.changed or self.reach.settings.broken()
-        tracer, run = sys.gettrace(), mode.run
+        on_call, run = sys.gettrace(), mode.run
         sys.settrace(None)  # What this call reads is read again on each replay.
         mode.run, mode.hooks, hooks = self.context.run, (), mode.hooks
         try:
             result = function(*args)
         finally:
             mode.run, mode.hooks = run, hooks
-            sys.settrace(tracer)
+            sys.settrace(on_call)
         if self.problem:
             return result
         tracing = self.tracing()

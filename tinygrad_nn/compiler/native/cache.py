@@ -53,9 +53,8 @@ def _toolchain() -> tuple[Any, Any, bytes]:
 
     names = ("machine", "lanes", "elementary", "tiles", "kernels", "cache")
     parts = [Path(__file__).with_name(f"{name}.py").read_bytes() for name in names]
-    parts.append(
-        f"{llvmlite.__version__} {llvm.get_process_triple()} {CPU_NAME} {FEATURES}".encode()
-    )
+    triple = llvm.get_process_triple()
+    parts.append(f"{llvmlite.__version__} {triple} {CPU_NAME} {FEATURES}".encode())
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine())
     return machine(), engine, hashlib.sha256(b"".join(parts)).digest()
 
@@ -101,9 +100,8 @@ def _helpers(sources: list[str]) -> Iterator[None]:
                 job.seek(0)
                 quiet: Any = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
                 command = [sys.executable, "-P", "-c", _HELPER]
-                stack.callback(
-                    stack.enter_context(subprocess.Popen(command, stdin=job, **quiet)).kill
-                )
+                process = stack.enter_context(subprocess.Popen(command, stdin=job, **quiet))
+                stack.callback(process.kill)
         yield
 
 

@@ -6,13 +6,16 @@ kernel serves every layer that has the same formula.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...backend.dtypes import DType, float64, int64
-from ..loops import REDUCTIONS, SERIES, Access, Loop, Member
+from ..access import Access
+from ..loops import Loop
+from ..members import PREDICATES, REDUCTIONS, SERIES, Member
 from ..program import Buffer, Number
 from .launch import Address, Launch, shares
 from .machine import LANES, THREADS
@@ -36,6 +39,17 @@ def _type(dtype: DType) -> str:
     return "bool_" if dtype.kind == "b" else dtype.name
 
 
+def _overwrites(loop: Loop, written: Collection[Access]) -> list[tuple[Buffer, Buffer]]:
+    """Each turn stores last, so a result can take the place of an operand that lies as it does."""
+    whole = [
+        (buffer, x)
+        for buffer, (x, *others) in loop.accesses.items()
+        if buffer and not others and buffer.nbytes == loop.size * x.dtype.itemsize
+    ]
+    results = [(buffer, x) for buffer, x in whole if x in written]
+    return [(new, old) for new, x in results for old, y in whole if x._replace(buffer=old) == y]
+
+
 class Kernel:
     """Only the `needed` buffers are stored. The values of the others stay in registers."""
 
@@ -44,11 +58,12 @@ class Kernel:
     ) -> None:
         self.sizes, self.picked = loop.sizes, picked
         self.rank = len(self.sizes)
+        # How many lanes of a vector are real: a constant if it can be, or else a variable.
         self.count = str(LANES) if self.sizes[-1] % LANES == 0 else "count"
         if self.sizes[-1] <= 4 and loop.size > 4096:  # As in an RGB image: gather no spare lanes.
             self.count = str(self.sizes[-1])
-        self.words: list[Any] = list(self.sizes)
-        self.slots: dict[Access, int] = {}
+        self.words: list[Any] = list(self.sizes)  # The table, which the kernel calls `t`.
+        self.slots: dict[Access, int] = {}  # Where in it each operand's start and strides are.
         # For the slot of each partial result: the words that say what to clear, and its size.
         self.partial: dict[int, tuple[int, int]] = {}
         # Lines that run once, before each row, for each vector, and after each row.
@@ -68,29 +83,12 @@ class Kernel:
                 written[member.target] = self.values[member.target] = self._compute(member)
         for access, value in written.items():
             if access.buffer in needed:
-                self._store(access, value, self.body, self.count)
-        # Each turn stores last, so a result can take the place of an operand that lies as it does.
-        whole = [
-            x
-            for buffer, (x, *others) in loop.accesses.items()
-            if buffer
-            and not others
-            and buffer.nbytes == loop.size * x.dtype.itemsize
-            and not picked
-        ]
-        self.overwrites = [
-            (new.buffer, old.buffer)
-            for new in whole
-            for old in whole
-            if new in written and new[1:] == old[1:]
-        ]
+                self._store(self.body, access, value, self.count)
+        self.overwrites = [] if picked else _overwrites(loop, written)
         series = sum(member.name in SERIES for member in loop.members)
         rows = picked.most if picked else loop.size // self.sizes[-1]
-        self.cycles = (
-            rows
-            * -(-self.sizes[-1] // LANES)
-            * (len(self.body) + 2 * len(self.slots) + 10 * series)
-        )
+        vectors = rows * math.ceil(self.sizes[-1] / LANES)
+        self.cycles = vectors * (len(self.body) + 2 * len(self.slots) + 10 * series)  # A guess.
 
     def _let(self, lines: list[str], text: str, dtype: DType) -> Value:
         self.names += 1
@@ -116,10 +114,8 @@ class Kernel:
             position[0] = "row"
         place = "(" + "".join(f"{name}, " for name in position) + ")"
         apart = stride not in (0, access.dtype.itemsize) or not access.buffer
-        return (
-            f"at(t, {slot}, {place})" if position else f"word(t, {slot})",
-            f"word(t, {slot + self.rank})" * apart,
-        )
+        address = f"at(t, {slot}, {place})" if position else f"word(t, {slot})"
+        return address, f"word(t, {slot + self.rank})" if apart else ""
 
     def _constant(self, value: float, dtype: DType) -> Value:
         with np.errstate(over="ignore"):
@@ -134,45 +130,44 @@ class Kernel:
         if type(x) is not Access:
             return self._constant(x, dtype)
         if x not in self.values:
-            (address, stride), kind = self._address(x), _type(x.dtype)
-            if not x.buffer:
-                lines, text = self.body, f"counting({address}, {stride})"
-            elif not x.strides(self.sizes)[-1]:
-                lines, text = self.before, f"spread({kind}, {address})"
-            elif stride:
-                lines, text = self.body, f"gather({kind}, {address}, {stride}, {self.count})"
-            else:
-                lines, text = self.body, f"load({kind}, {address}, {self.count})"
-            self.values[x] = self._let(lines, text, x.dtype)
-        return self._cast(self.values[x], dtype)
+            self.values[x] = self._load(x)
+        return self._cast(self.body, self.values[x], dtype)
 
-    def _cast(self, value: Value, dtype: DType, lines: list[str] | None = None) -> Value:
+    def _load(self, x: Access) -> Value:
+        if not x.buffer:
+            address, stride = self._address(x)
+            return self._let(self.body, f"counting({address}, {stride})", x.dtype)
+        if not x.strides(self.sizes)[-1]:  # The same all along a row.
+            address, _ = self._address(x)
+            return self._let(self.before, f"spread({_type(x.dtype)}, {address})", x.dtype)
+        return self._let(self.body, self._vector(x, self.count), x.dtype)
+
+    def _vector(self, access: Access, count: str) -> str:
+        (address, stride), kind = self._address(access), _type(access.dtype)
+        if stride:
+            return f"gather({kind}, {address}, {stride}, {count})"
+        return f"load({kind}, {address}, {count})"
+
+    def _cast(self, lines: list[str], value: Value, dtype: DType) -> Value:
         if value.dtype == dtype:
             return value
-        return self._let(
-            self.body if lines is None else lines, f"cast({_type(dtype)}, {value.name})", dtype
-        )
+        return self._let(lines, f"cast({_type(dtype)}, {value.name})", dtype)
 
     def _compute(self, member: Member) -> Value:
-        dtypes = [member.dtype] * len(member.operands)
-        if member.name == "where":
-            dtypes[0] = np.dtype(bool)
-        value, *others = map(self._read, member.operands, dtypes)
+        value, *others = map(self._read, member.operands, member.operand_dtypes)
         if member.name != "assign":
             function = "fabs" if member.name == "abs" else member.name
             text = f"{function}({', '.join(x.name for x in (value, *others))})"
-            tests = member.name.startswith(("equal", "not_equal", "less", "greater", "isnan"))
-            value = self._let(self.body, text, np.dtype(bool) if tests else member.dtype)
-        return self._cast(value, member.target.dtype)
+            dtype = np.dtype(bool) if member.name in PREDICATES else member.dtype
+            value = self._let(self.body, text, dtype)
+        return self._cast(self.body, value, member.target.dtype)
 
-    def _store(self, access: Access, value: Value, lines: list[str], count: str) -> None:
+    def _store(self, lines: list[str], access: Access, value: Value, count: str) -> None:
         address, stride = self._address(access)
-        call = (
-            f"scatter({value.name}, {address}, {stride},"
-            if stride
-            else f"store({value.name}, {address},"
-        )
-        lines.append(f"{call} {count})")
+        if stride:
+            lines.append(f"scatter({value.name}, {address}, {stride}, {count})")
+        else:
+            lines.append(f"store({value.name}, {address}, {count})")
 
     def _reduce(self, member: Member) -> None:
         """Along a row, in a register. Across rows, in this thread's own float64 partial results."""
@@ -181,37 +176,30 @@ class Kernel:
         dtype = member.dtype if along_rows and self.sizes[-1] <= 4096 else float64
         value, lines, count = self._read(member.operands[0], dtype), self.body, self.count
         if along_rows:
-            nothing = self._constant(neutral, dtype).name
-            total = self._let(self.before, nothing, dtype).name
-            term = (
-                value.name
-                if count == str(LANES)
-                else f"where(first({count}), {value.name}, {nothing})"
-            )
-            self.body.append(f"{total} = {combine}({total}, {term})")
-            lines, count = self.after, "1"
-            value = self._cast(
-                self._let(lines, f"{combine}_across({total})", dtype), target.dtype, lines
-            )
-        if member.by_row:
-            self._store(target, value, lines, count)
-            return
+            total = self._reduce_row(value, combine, neutral)
+            value, lines, count = self._cast(self.after, total, target.dtype), self.after, "1"
+        if not member.by_row:
+            self._clear_partial(target, neutral)
+            old = self._vector(target, count)
+            value = self._let(lines, f"{combine}({old}, {value.name})", float64)
+        self._store(lines, target, value, count)
+
+    def _reduce_row(self, value: Value, combine: str, neutral: float) -> Value:
+        """Each lane keeps a total of its own, and they are combined after the row."""
+        nothing = self._constant(neutral, value.dtype).name
+        total, term = self._let(self.before, nothing, value.dtype).name, value.name
+        if self.count != str(LANES):
+            term = f"where(first({self.count}), {term}, {nothing})"
+        self.body.append(f"{total} = {combine}({total}, {term})")
+        return self._let(self.after, f"{combine}_across({total})", value.dtype)
+
+    def _clear_partial(self, target: Access, neutral: float) -> None:
         assert target.buffer
         slot, start, size = self._slot(target), self._word(Address(target.buffer)), self._word(0)
         self.partial[slot] = start, target.buffer.strides[0]
         nothing = self._constant(neutral, float64).name
-        self.once.append(
-            f"for k in range(word(t, {start}), word(t, {start}) + word(t, {size}), {8 * LANES}):"
-        )
-        self.once.append(f"    store({nothing}, k, {LANES})")
-        address, stride = self._address(target)
-        old = f"gather(float64, {address}, {stride}," if stride else f"load(float64, {address},"
-        self._store(
-            target,
-            self._let(lines, f"{combine}({old} {count}), {value.name})", float64),
-            lines,
-            count,
-        )
+        span = f"word(t, {start}), word(t, {start}) + word(t, {size}), {8 * LANES}"
+        self.once += [f"for k in range({span}):", f"    store({nothing}, k, {LANES})"]
 
     def source(self) -> str:
         lines, inner = [f"    {line}" for line in self.once], self.rank - 1
@@ -225,7 +213,7 @@ class Kernel:
         lines += ["    " * self.rank + line for line in row]
         return "def kernel(t):\n" + "\n".join(lines) + "\n"
 
-    def split(self) -> tuple[int, list[range]]:
+    def _split(self) -> tuple[int, list[range]]:
         """The axis that the threads divide, and their shares of it."""
         outer = range(0 if self.picked else self.rank - 1)
         if not outer:
@@ -235,7 +223,7 @@ class Kernel:
         return axis, shares(self.sizes[axis], self.cycles)
 
     def launch(self) -> Launch:
-        axis, spans = self.split()
+        axis, spans = self._split()
         tables = []
         for part, span in enumerate(spans):
             table = list(self.words)
@@ -245,6 +233,7 @@ class Kernel:
             for slot, (cleared, size) in self.partial.items():
                 table[slot] += part * size
                 table[cleared] += part * size
+                # The last part also clears the partial results of threads that have no share.
                 table[cleared + 1] = size * (THREADS - part if span is spans[-1] else 1)
             tables.append(table)
         return Launch(self.source(), tables, self.overwrites)

@@ -23,7 +23,7 @@ from .lanes import (
     word,
 )
 from .machine import LANES, TILE_ROWS
-from .tiles import add_outer, store_tile, turn, zero_tile
+from .tiles import add_outer, store_tile, transpose, zero_tile
 
 DEPTH = 256  # Terms that are summed at a time: this many rows of a panel fit in the L1 cache.
 HEIGHT = 24 * TILE_ROWS  # Rows of A that are used at a time, which fit in the L2 cache.
@@ -33,7 +33,8 @@ BUSY = 1  # In a worker's mailbox. 0 means idle, and any other value is a task.
 def product(vectors: int) -> Callable[[int], None]:
     """C = A·B. A is read through tables of offsets, so it may be any view, as sliding windows are.
 
-    B comes in panels of `vectors` vectors of columns.
+    B comes in panels of `vectors` vectors of columns. The table starts with A, B, C, the
+    offsets of those three for each matrix of the stack, and the number of matrices.
     """
     zeros, width = zero_tile(vectors), vectors * LANES
 
@@ -51,18 +52,19 @@ def product(vectors: int) -> Callable[[int], None]:
                         for i in range(top, min(top + HEIGHT, m), TILE_ROWS):
                             tile = zeros()
                             for p in range(start, min(start + DEPTH, k)):
-                                tile = add_outer(
-                                    tile, a + word(columns, p), rows + 8 * i, panel + p * b_step
-                                )
-                            store_tile(
-                                tile, c + i * c_step + 4 * left, c_step, m - i, n - left, start > 0
-                            )
+                                column = a + word(columns, p)
+                                tile = add_outer(tile, column, rows + 8 * i, panel + p * b_step)
+                            corner = c + i * c_step + 4 * left
+                            store_tile(tile, corner, c_step, m - i, n - left, start > 0)
 
     return kernel
 
 
 def pack(t: int) -> None:
-    """Copy matrices into panels, each of a few columns with zeros after the last, row after row."""
+    """Copy matrices into panels, each of a few columns with zeros after the last, row after row.
+
+    The table starts with the source, the target, their offsets for each matrix, and how many.
+    """
     offsets, k, n, step = word(t, 4), word(t, 5), word(t, 6), word(t, 7)
     width, panel = word(t, 8), word(t, 9)
     for batch in range(word(t, 3)):
@@ -73,7 +75,7 @@ def pack(t: int) -> None:
                 block = target + left // width * panel + 4 * (left % width + top * width)
                 if word(t, 10):  # The columns are contiguous.
                     start = source + word(offsets, top) + left * step
-                    turn(start, step, block, 4 * width, n - left, k - top)
+                    transpose(start, step, block, 4 * width, n - left, k - top)
                     continue
                 for p in range(top, min(top + LANES, k)):
                     start = source + word(offsets, p) + min(left, n - 1) * step
@@ -85,7 +87,10 @@ def pack(t: int) -> None:
 
 
 def add_rows(t: int) -> None:
-    """out[ids[i]] += weights[i] · source[picks[i]]."""
+    """out[ids[i]] += weights[i] · source[picks[i]].
+
+    The table has an address and a stride for out, ids, source, picks and weights, then two sizes.
+    """
     width = word(t, 11)
     for i in range(word(t, 10)):
         out = word(t, 0) + word(t, 1) * word(word(t, 2) + i * word(t, 3), 0)
@@ -97,7 +102,10 @@ def add_rows(t: int) -> None:
 
 
 def distinct(t: int) -> None:
-    """The distinct ids, their count, and each id's place among them. `seen` is left as zeros."""
+    """The distinct ids, their count, and each id's place among them. `seen` is left as zeros.
+
+    The table starts with the ids' address, stride and number, and ends with where the count goes.
+    """
     seen, found, places, count = word(t, 3), word(t, 4), word(t, 5), 0
     for i in range(word(t, 2)):
         row = word(word(t, 0) + i * word(t, 1), 0)
@@ -113,7 +121,10 @@ def distinct(t: int) -> None:
 
 
 def lead(t: int) -> None:
-    """Run launches, each in parts. A part that no worker has taken in time is done here."""
+    """Run launches, each in parts. A part that no worker has taken in time is done here.
+
+    launch.Runner makes the table. First the addresses of this call's arrays are patched in.
+    """
     patches, launches, mail = word(t, 2), word(t, 4), word(t, 6)
     for i in range(word(t, 1)):
         array = word(t, 7 + word(patches, 3 * i + 1))

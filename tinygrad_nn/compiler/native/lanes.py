@@ -3,6 +3,8 @@
 Numba leaves a loop scalar if it holds a call, a reduction or arrays that may overlap. With these,
 a kernel says what is a vector. Memory is reached by address, and a kernel's one argument is the
 address of a table of 64-bit words.
+
+The functions here do not compute: they write LLVM's instructions, through the builder `b`.
 """
 
 from __future__ import annotations
@@ -17,14 +19,8 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 from .machine import FEATURES, LANES, WIDE
 
-bool_, uint8, uint32, int32, int64 = (
-    types.boolean,
-    types.uint8,
-    types.uint32,
-    types.int32,
-    types.int64,
-)
-float32, float64 = types.float32, types.float64
+bool_, uint8, uint32 = types.boolean, types.uint8, types.uint32
+int32, int64, float32, float64 = types.int32, types.int64, types.float32, types.float64
 I1, I8, I32, I64, F32, F64 = *map(ir.IntType, (1, 8, 32, 64)), ir.FloatType(), ir.DoubleType()
 _ELEMENTS = {bool_: I1, uint8: I8, uint32: I32, int32: I32, int64: I64, float32: F32, float64: F64}
 
@@ -69,7 +65,8 @@ def intrinsic(result: Any) -> Callable[[Callable[..., Any]], Any]:
     return register
 
 
-def _named(kind: Any, *rest: Any) -> Lanes:
+def _of_dtype(kind: Any, *rest: Any) -> Lanes:
+    """The result of a function whose first argument is a dtype."""
     return Lanes(kind.instance_type)
 
 
@@ -202,30 +199,29 @@ def _addresses(b: Any, address: Any, stride: Any) -> Any:
     return b.add(splat(b, address), b.mul(splat(b, stride), vector_of(I64)(list(range(LANES)))))
 
 
-@intrinsic(_named)
+@intrinsic(_of_dtype)
 def load(b: Any, kinds: Any, dtype: Any, address: Any, count: Any) -> Any:
-    kind = _named(*kinds).ir
+    kind = _of_dtype(*kinds).ir
     return _loaded(b, load_vector(b, _stored(kind), address, count), kind)
 
 
-@intrinsic(_named)
+@intrinsic(_of_dtype)
 def spread(b: Any, kinds: Any, dtype: Any, address: Any) -> Any:
     """One value in every lane."""
-    kind = _named(*kinds).ir
+    kind = _of_dtype(*kinds).ir
     return _loaded(b, splat(b, b.load(pointer(b, address, _stored(kind).element), align=1)), kind)
 
 
-@intrinsic(_named)
+@intrinsic(_of_dtype)
 def gather(b: Any, kinds: Any, dtype: Any, address: Any, stride: Any, count: Any) -> Any:
     """Values `stride` bytes apart. Scalar loads are faster than the processor's own gather."""
-    kind = _named(*kinds).ir
+    kind = _of_dtype(*kinds).ir
     value = repeated(_stored(kind), 0)
     for lane in range(LANES):
         address_of_lane = b.add(address, b.mul(stride, I64(lane)))
         real = b.select(b.icmp_signed(">", count, I64(lane)), address_of_lane, address)
-        value = b.insert_element(
-            value, b.load(pointer(b, real, value.type.element), align=1), I32(lane)
-        )
+        element = b.load(pointer(b, real, value.type.element), align=1)
+        value = b.insert_element(value, element, I32(lane))
     return _loaded(b, value, kind)
 
 
@@ -242,9 +238,8 @@ def store(b: Any, kinds: Any, value: Any, address: Any, count: Any) -> None:
 @intrinsic(types.none)
 def scatter(b: Any, kinds: Any, value: Any, address: Any, stride: Any, count: Any) -> None:
     value = b.zext(value, _stored(value.type))
-    with cgutils.for_range(
-        b, b.select(b.icmp_signed("<", count, I64(LANES)), count, I64(LANES))
-    ) as loop:
+    count = b.select(b.icmp_signed("<", count, I64(LANES)), count, I64(LANES))
+    with cgutils.for_range(b, count) as loop:
         place = pointer(b, b.add(address, b.mul(stride, loop.index)), value.type.element)
         b.store(b.extract_element(value, loop.index), place, align=1)
 
@@ -260,9 +255,9 @@ def _is_signed(kind: Any) -> bool:
     return bool(getattr(kind.element, "signed", False))
 
 
-@intrinsic(_named)
+@intrinsic(_of_dtype)
 def cast(b: Any, kinds: Any, dtype: Any, x: Any) -> Any:
-    new, old = _named(*kinds), kinds[1]
+    new, old = _of_dtype(*kinds), kinds[1]
     if new.element == bool_:
         return _compare(b, old, "!=", x, repeated(x.type, 0))
     if _is_float(old) and not _is_float(new):  # Only whole numbers that fit take this way.
@@ -283,9 +278,10 @@ def _compare(b: Any, kind: Any, sign: str, x: Any, y: Any) -> Any:
 
 
 def _binary(on_floats: str, on_integers: str) -> Any:
-    return intrinsic(like_first)(
-        lambda b, kinds, x, y: getattr(b, on_floats if _is_float(kinds[0]) else on_integers)(x, y)
-    )
+    def build(b: Any, kinds: Any, x: Any, y: Any) -> Any:
+        return getattr(b, on_floats if _is_float(kinds[0]) else on_integers)(x, y)
+
+    return intrinsic(like_first)(build)
 
 
 def _comparison(sign: str) -> Any:
@@ -307,9 +303,8 @@ def _extreme(sign: str) -> Any:
 add, subtract, multiply = _binary("fadd", "add"), _binary("fsub", "sub"), _binary("fmul", "mul")
 divide, right_shift = _binary("fdiv", ""), _binary("", "lshr")
 bitwise_and, bitwise_or, bitwise_xor = (_binary("", name) for name in ("and_", "or_", "xor"))
-equal, not_equal, less, less_equal, greater, greater_equal = map(
-    _comparison, ("==", "!=", "<", "<=", ">", ">=")
-)
+equal, not_equal = map(_comparison, ("==", "!="))
+less, less_equal, greater, greater_equal = map(_comparison, ("<", "<=", ">", ">="))
 sqrt, fabs, floor, ceil, rint = map(_unary, ("sqrt", "fabs", "floor", "ceil", "rint"))
 maximum, minimum = _extreme(">"), _extreme("<")
 negative = intrinsic(like_first)(lambda b, kinds, x: b.fneg(x))

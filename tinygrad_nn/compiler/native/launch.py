@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import ctypes
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...backend.dtypes import DType
 from ...backend.namespace import Array
 from ..program import Buffer, Number, Step
 from .cache import addresses_of
@@ -35,11 +37,17 @@ def constant(values: Array) -> Address:
     return Address(Buffer("", "state", values.shape, values.strides, values.dtype, values))
 
 
+def temporary(dtype: DType, *shape: int) -> Buffer:
+    """A new buffer, laid out row after row."""
+    strides = tuple(dtype.itemsize * math.prod(shape[i + 1 :]) for i in range(len(shape)))
+    return Buffer("", "temporary", shape, strides, dtype)
+
+
 def shares(count: int, cycles: float, unit: int = 1) -> list[range]:
     """range(count) as a run for each thread, cut at multiples of `unit`, if that is worth it."""
-    units = -(-count // unit)
+    units = math.ceil(count / unit)
     parts = min(THREADS, units, int(2 * cycles / WORTH_SHARING) or 1)
-    cuts = [min(-(-units * part // parts) * unit, count) for part in range(parts + 1)]
+    cuts = [min(math.ceil(units * part / parts) * unit, count) for part in range(parts + 1)]
     return [range(*span) for span in itertools.pairwise(cuts)]
 
 
@@ -51,7 +59,8 @@ class Launch:
         self.shared = len(tables) > 1  # Whether to wake the workers, or do every part here.
         self.overwrites = overwrites  # Pairs (result, operand) that may be the same memory.
         words = itertools.chain(*tables)
-        self.reads = self.writes = list({w.buffer: 0 for w in words if type(w) is Address})
+        buffers = (word.buffer for word in words if type(word) is Address)
+        self.reads = self.writes = list(dict.fromkeys(buffers))
 
 
 class Bundle:
@@ -59,9 +68,9 @@ class Bundle:
 
     def __init__(self, launches: list[Launch]) -> None:
         self.launches = launches
-        self.reads = self.writes = list({b: 0 for launch in launches for b in launch.reads})
+        self.reads = self.writes = list(dict.fromkeys(b for x in launches for b in x.reads))
         words = (word for launch in launches for word in launch.tables[0])
-        self.numbers = list({word: 0 for word in words if type(word) is Number})
+        self.numbers = list(dict.fromkeys(word for word in words if type(word) is Number))
 
     def link(self, arrays: dict[Buffer, Any], varying: list[Buffer]) -> Callable[..., None]:
         """Fill in the tables. The addresses of the `varying` buffers are patched on each call."""
@@ -83,32 +92,36 @@ class Bundle:
                 for word in table:
                     if type(word) is Address:
                         if word.buffer in slots:
-                            patches.append(
-                                (first + 8 * len(words), slots[word.buffer], word.offset)
-                            )
+                            place = first + 8 * len(words)
+                            patches.append((place, slots[word.buffer], word.offset))
                         word = starts.get(word.buffer, 0) + word.offset
                     words.append(starts[word] if type(word) is Number else word)
         tasks[:] = words
-        held = (arrays, tasks, schedule, np.array(patches, np.int64), mailboxes())
-        return Runner(any(launch.shared for launch in self.launches), numbers, len(varying), *held)
+        shared = any(launch.shared for launch in self.launches)
+        layout = Layout(arrays, numbers, tasks, schedule, np.array(patches, np.int64))
+        return Runner(layout, len(varying), shared)
+
+
+class Layout(NamedTuple):
+    """The memory that a bundle's kernels reach by address, which must therefore be kept alive."""
+
+    arrays: dict[Buffer, Any]
+    numbers: Array
+    tasks: Array  # End to end: for each part of each launch, its kernel's address and its table.
+    schedule: Array  # A row for each launch: how many parts it has, then the address of each task.
+    patches: Array  # A row for each word that varies: its address, which array, and an offset.
 
 
 class Runner:
-    def __init__(
-        self,
-        shared: bool,
-        numbers: Array,
-        count: int,
-        arrays: Any,
-        tasks: Array,
-        schedule: Array,
-        patches: Array,
-        unserved: Array,
-    ) -> None:
-        self.held, self.numbers = (arrays, tasks, schedule, patches, unserved), numbers
-        self.shared, self.unserved = shared, unserved.ctypes.data
+    """Calls the kernel `lead`, whose table ends with the mailboxes and the arrays that vary."""
+
+    def __init__(self, layout: Layout, varying: int, shared: bool) -> None:
+        self.layout, self.numbers, self.shared = layout, layout.numbers, shared
+        self.own_mail = mailboxes()  # No worker reads these, so `lead` does every part itself.
+        self.unserved = self.own_mail.ctypes.data
+        patches, schedule = layout.patches, layout.schedule
         head = (_DATA, len(patches), patches.ctypes.data, len(schedule), schedule.ctypes.data)
-        self.table = (ctypes.c_int64 * (7 + count))(*head, schedule.strides[0], self.unserved)
+        self.table = (ctypes.c_int64 * (7 + varying))(*head, schedule.strides[0], self.unserved)
         self.address, self.lead = ctypes.addressof(self.table), callable_kernel("lead")
 
     def __call__(self, arrays: Sequence[Array], numbers: Sequence[float]) -> None:

@@ -6,12 +6,12 @@ import dataclasses
 import math
 
 from ...backend.dtypes import float64
-from ..loops import REDUCTIONS, Member, member_of
-from ..program import Buffer, Ref, Step
+from ..members import REDUCTIONS, Member, member_of
+from ..program import Ref, Step
 from ..schedule import Schedule
 from . import rows
 from .codegen import Kernel
-from .launch import Launch
+from .launch import Launch, temporary
 from .machine import LANES, THREADS
 from .products import Products, blas_leads
 
@@ -22,19 +22,20 @@ class Lowering(Schedule):
         self.products = Products(self, blas_leads(steps))
 
     def add(self, step: Step) -> None:
+        """Put a step in a loop, or give it a fixed kernel, or else leave it to `xp`."""
         if member := member_of(step):
             if member.name in REDUCTIONS and not member.by_row:
                 self._add_in_two_stages(step, member)
             else:
                 self.join(member, step)
         elif not (self.products.add(step) or rows.add(self, step)):
-            self.append(step, step.reads, step.writes)
+            self.leave(step)
 
     def _add_in_two_stages(self, step: Step, member: Member) -> None:
         """Each thread reduces its share into partial results, and later steps combine those."""
         result, count = step.results.buffer, math.prod(step.results.shape)
-        padded = -(-count // LANES) * LANES
-        partials = Buffer("", "temporary", (THREADS, padded), (8 * padded, 8), float64)
+        padded = math.ceil(count / LANES) * LANES
+        partials = temporary(float64, THREADS, padded)
         scale = 8 // result.dtype.itemsize
         walk = tuple((size, stride * scale) for size, stride in member.target.walk)
         member.target = member.target._replace(buffer=partials, walk=walk, dtype=float64)

@@ -14,14 +14,14 @@ import numpy as np
 
 from ...backend.dtypes import float32
 from ...backend.namespace import Array
-from ..loops import Walk, merged
-from ..program import Buffer, Ref, Step, leaves
-from .launch import Address, Launch, constant, shares
+from ..access import Walk, merged
+from ..program import Ref, Step, leaves
+from .launch import Address, Launch, constant, shares, temporary
 from .machine import LANES, THREADS, TILE_ROWS, WIDE
 from .team import fixed
 
 if TYPE_CHECKING:
-    from ..schedule import Schedule
+    from .lowering import Lowering
 
 _SHARED_BY_BLAS = 2**19  # Multiplications, above which BLAS wakes its threads.
 
@@ -36,6 +36,7 @@ class Matrices(NamedTuple):
 
 
 def _matrices(ref: Ref, stack: tuple[int, ...], rows: int, columns: int) -> Matrices:
+    """`rows` and `columns` count the last axes of a view. The rest are broadcast to `stack`."""
     axes = [(n, stride if n > 1 else 0) for n, stride in zip(ref.shape, ref.strides)]
     own = [0] * len(stack) + [stride for _, stride in axes[: -rows - columns]]
     walks = (
@@ -66,13 +67,9 @@ def _offsets(walk: Walk) -> Array:
     return offsets
 
 
-def _step(walk: Walk) -> int:
+def _stride(walk: Walk) -> int:
+    """That of the outermost axis. A single element counts as contiguous."""
     return walk[0][1] if walk else 4
-
-
-def _temporary(*shape: int) -> Buffer:
-    strides = tuple(4 * math.prod(shape[i + 1 :]) for i in range(len(shape)))
-    return Buffer("", "temporary", shape, strides, float32)
 
 
 def _work(step: Step) -> int:
@@ -80,9 +77,8 @@ def _work(step: Step) -> int:
     if step.name == "matmul" and step.out:
         return math.prod(step.out.shape) * int(step.args[0].shape[-1])
     if step.name in ("window_products", "tensordot"):
-        return math.prod(step.args[0].shape) * sum(
-            x.shape[-1] for x in leaves(step.results, Ref) if x.shape
-        )
+        columns = sum(x.shape[-1] for x in leaves(step.results, Ref) if x.shape)
+        return int(math.prod(step.args[0].shape) * columns)
     return 0
 
 
@@ -100,12 +96,11 @@ def blas_leads(steps: list[Step]) -> bool:
 
 
 class Products:
-    def __init__(self, schedule: Schedule, blas_leads: bool) -> None:
+    def __init__(self, schedule: Lowering, blas_leads: bool) -> None:
         self.schedule, self.blas_leads = schedule, blas_leads
-        self.packed: dict[
-            Any, tuple[Address, Array]
-        ] = {}  # A recurrent layer packs its weight once.
-        self.tables: dict[Any, Address] = {}
+        # Both are kept so that a recurrent layer, say, packs its weight only once.
+        self.packed: dict[Any, tuple[Address, Array]] = {}
+        self.offsets: dict[Any, Address] = {}
 
     def add(self, step: Step) -> bool:
         """Schedule a step, if it is a product that the kernel does well."""
@@ -122,7 +117,7 @@ class Products:
             a, b, c = (_matrices(x, out.shape[:-2], 1, 1) for x in (left, right, out))
             m, n = out.shape[-2:]
             k = left.shape[-1]
-            if (min(m, n) < 4 and m * k * n > 2**15) or _step(c.columns) != 4:
+            if (min(m, n) < 4 and m * k * n > 2**15) or _stride(c.columns) != 4:
                 return False
             self._add(a, b, c, out, step.call)
         elif len(step.args) == 3 and step.args[2] == len(right.shape) - 1 < len(left.shape):
@@ -165,13 +160,13 @@ class Products:
     ) -> None:
         """A long sum, as a weight's gradient is: each thread adds the terms that it computed."""
         m, n = _count(a.rows), _count(b.columns)
-        parts = _temporary(THREADS, m, n)
+        parts = temporary(float32, THREADS, m, n)
         self._multiply(
             Matrices(a.start, of_a[0], a.rows, of_a[1]),
             Matrices(b.start, of_b[0], of_b[1], b.columns),
             _matrices(parts.whole(), (THREADS,), 1, 1),
         )
-        strides = _temporary(*out.shape).strides
+        strides = temporary(float32, *out.shape).strides
         total, *others = (
             Ref(parts, 4 * m * n * i, out.shape, strides, float32) for i in range(THREADS)
         )
@@ -179,25 +174,28 @@ class Products:
             self.schedule.add(Step("add", (total, other), out=out, call=call))
             total = out
 
-    def _table(self, walk: Walk) -> Address:
+    def _offset_table(self, walk: Walk) -> Address:
         """Offsets, with the last repeated so that a tile at the edge reads real memory."""
-        if walk not in self.tables:
-            self.tables[walk] = constant(np.pad(_offsets(walk), (0, TILE_ROWS), "edge"))
-        return self.tables[walk]
+        if walk not in self.offsets:
+            self.offsets[walk] = constant(np.pad(_offsets(walk), (0, TILE_ROWS), "edge"))
+        return self.offsets[walk]
 
     def _multiply(self, a: Matrices, b: Matrices, c: Matrices) -> None:
         m, k, n, batches = _count(a.rows), _count(a.columns), _count(b.columns), _count(c.stack)
-        needed = -(-n // LANES)
+        needed = math.ceil(n / LANES)
         vectors = 1 if needed == 1 else 3 if WIDE and needed % 6 == 3 else 2
         width = vectors * LANES
-        regular = len(b.rows) <= 1 and _step(b.columns) == 4 and n % width == 0
-        if regular and (n == width or k * abs(_step(b.rows)) <= 2**15):
-            start, stack, b_step, b_panel = b.start, _offsets(b.stack), _step(b.rows), 4 * width
+        # A small b that is made of whole panels already is read where it lies.
+        regular = len(b.rows) <= 1 and _stride(b.columns) == 4 and n % width == 0
+        if regular and (n == width or k * abs(_stride(b.rows)) <= 2**15):
+            start, stack, b_step, b_panel = b.start, _offsets(b.stack), _stride(b.rows), 4 * width
         else:
             (start, stack), b_step, b_panel = self._pack(b, width), 4 * width, 4 * width * k
         starts = constant(np.stack([_offsets(a.stack), stack, _offsets(c.stack)], 1))
-        rows, columns, c_step = self._table(a.rows), self._table(a.columns), _step(c.rows)
+        rows, columns = self._offset_table(a.rows), self._offset_table(a.columns)
+        c_step = _stride(c.rows)
 
+        # The threads divide the stack if they can, or else the rows, or else the columns.
         cycles = batches * max(m, TILE_ROWS) * k * max(n, width) / (2 * LANES)
         whole = [range(batches), range(m), range(n)]
         by_batch = batches >= THREADS and len(a.stack) and all(stride for _, stride in a.stack)
@@ -224,19 +222,18 @@ class Products:
             return self.packed[key]
         k, n = _count(b.rows), _count(b.columns)
         sources, places = np.unique(_offsets(b.stack), return_inverse=True)
-        panels = _temporary(len(sources), -(-n // width), k, width)
+        panels = temporary(float32, len(sources), math.ceil(n / width), k, width)
         starts = constant(np.stack([sources, np.arange(len(sources)) * panels.strides[0]], 1))
-        turned = b.rows[-1:] == ((k, 4),) and _step(b.columns) != 4
+        turned = b.rows[-1:] == ((k, 4),) and _stride(b.columns) != 4
         by_batch, tables = len(sources) >= THREADS, []
-        for span in shares(
-            len(sources) if by_batch else k, panels.nbytes / 8, 1 if by_batch else LANES
-        ):
+        count, unit = (len(sources), 1) if by_batch else (k, LANES)
+        for span in shares(count, panels.nbytes / 8, unit):
             some, down = (span, range(k)) if by_batch else (range(len(sources)), span)
             tables.append([
                 b.start, Address(panels, 4 * width * down.start),
                 starts + 16 * some.start, len(some),
-                self._table(b.rows) + 8 * down.start, len(down),
-                n, _step(b.columns), width, panels.strides[1], turned,
+                self._offset_table(b.rows) + 8 * down.start, len(down),
+                n, _stride(b.columns), width, panels.strides[1], turned,
             ])  # fmt: skip
         self.schedule.append(Launch(fixed("pack"), tables), [b.start.buffer], [panels])
         self.packed[key] = Address(panels), places * panels.strides[0]

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ...backend.dtypes import float32, int64
-from ..loops import Loop, member_of
-from ..program import Buffer, Ref, Step
+from ..loops import Loop
+from ..members import member_of
+from ..program import Ref, Step
+from ..schedule import Schedule
 from .codegen import Kernel, Picked
-from .launch import Address, Launch, constant, shares
+from .launch import Address, Launch, constant, shares, temporary
 from .machine import LANES
 from .team import fixed
-
-if TYPE_CHECKING:
-    from ..schedule import Schedule
 
 
 def add(schedule: Schedule, step: Step) -> bool:
@@ -27,14 +26,9 @@ def add(schedule: Schedule, step: Step) -> bool:
 
 
 def _fits(out: Ref, ids: Ref, source: Ref, picks: Ref, weights: Ref | None) -> bool:
-    matrices = all(
-        x.dtype == float32 and x.strides[1] == 4 and 0 not in x.shape for x in (out, source)
-    )
-    return (
-        matrices
-        and ids.dtype == picks.dtype == int64
-        and (weights is None or weights.dtype == float32)
-    )
+    if any(x.dtype != float32 or x.strides[1] != 4 or 0 in x.shape for x in (out, source)):
+        return False
+    return ids.dtype == picks.dtype == int64 and (weights is None or weights.dtype == float32)
 
 
 def _vector(x: Ref, offset: int = 0) -> list[Any]:
@@ -45,54 +39,54 @@ def _add_rows(out: Ref, ids: Ref, source: Ref, picks: Ref, weights: Ref | None) 
     """The threads divide the columns, so that no two add to one place."""
     scales = [constant(np.ones(1, float32)), 0] if weights is None else _vector(weights)
     count, width = ids.shape[0], out.shape[1]
-    tables = [
-        [
-            *_vector(out, 4 * span.start),
-            *_vector(ids),
-            *_vector(source, 4 * span.start),
-            *_vector(picks),
-            *scales,
-            count,
-            len(span),
-        ]
-        for span in shares(width, count * width / 2, 2 * LANES)
-    ]
+    tables = []
+    for span in shares(width, count * width / 2, 2 * LANES):
+        targets = _vector(out, 4 * span.start) + _vector(ids)
+        sources = _vector(source, 4 * span.start) + _vector(picks)
+        tables.append([*targets, *sources, *scales, count, len(span)])
     return Launch(fixed("add_rows"), tables)
 
 
+def _one_loop(steps: list[Step], width: int) -> Loop | None:
+    """The steps as one loop over rows of this width, if they all fit in one."""
+    loop = None
+    for member in map(member_of, steps):
+        if member is None or (loop and not loop.accepts(member)):
+            return None
+        if loop:
+            loop.add(member)
+        else:
+            loop = Loop(member)
+            loop.cuts.add(width)
+    return loop
+
+
 def _update_rows(schedule: Schedule, step: Step) -> bool:
+    """Find the distinct rows, sum each one's gradient from zero, and apply the rule to those."""
     _, grad, arrays, _ = step.args
     (count,), width = grad.ids.shape, grad.shape[1]
     if not step.body or not count:
         return False
-    # The rule was traced on two rows, of which its first step made the gradient.
-    total, members = step.body[0].out, [member_of(part) for part in step.body[1:]]
+    # The rule was traced on two rows, after a first step that made their gradient as zeros.
+    total = step.body[0].out
     assert total is not None
-    found, places, size = (
-        Buffer("", "temporary", (n,), (8,), int64) for n in (count + 1, count, 1)
-    )
+    clear, rule = _one_loop(step.body[:1], width), _one_loop(step.body[1:], width)
+    found, places, size = (temporary(int64, n) for n in (count + 1, count, 1))
     terms = total, places.whole(), grad.source, grad.picks, grad.weights
-    if not all(members) or grad.ids.dtype != int64 or not _fits(*terms):
+    if not clear or not rule or grad.ids.dtype != int64 or not _fits(*terms):
         return False
-    loop = Loop(members[0])  # type: ignore[arg-type]
-    loop.cuts.add(width)
-    for member in filter(None, members[1:]):
-        if not loop.accepts(member):
-            return False
-        loop.add(member)
-    total.buffer.shape = (min(count, grad.shape[0]), width)
+    most = min(count, grad.shape[0])
+    total.buffer.shape = most, width
 
     seen = constant(np.zeros(grad.shape[0], int64))
-    table = [*_vector(grad.ids), count, seen, Address(found), Address(places), Address(size)]
+    words = [*_vector(grad.ids), count, seen, Address(found), Address(places), Address(size)]
     tables = [x.buffer for x in arrays]
-    clear = Loop(member_of(step.body[0]))  # type: ignore[arg-type]
-    clear.cuts.add(width)
-    picked = Picked(Address(size), Address(found), tables, total.buffer.shape[0])
+    picked = Picked(Address(size), Address(found), tables, most)
     for launch in (
-        Launch(fixed("distinct"), [table]),
+        Launch(fixed("distinct"), [words]),
         Kernel(clear, {total.buffer}, picked).launch(),
         _add_rows(*terms),
-        Kernel(loop, set(tables), picked).launch(),
+        Kernel(rule, set(tables), picked).launch(),
     ):
         schedule.append(launch, step.reads, [*tables, found], checked=True)
     return True

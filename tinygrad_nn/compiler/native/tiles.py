@@ -77,9 +77,8 @@ def store_tile(
         with b.if_else(adding) as branches:
             for branch, adds in zip(branches, (True, False)):
                 with branch:
-                    for i, (start, count) in enumerate(
-                        _places(b, vectors, address, stride, rows, columns)
-                    ):
+                    places = _places(b, vectors, address, stride, rows, columns)
+                    for i, (start, count) in enumerate(places):
                         value = b.extract_value(tile, i)
                         if adds:
                             value = b.fadd(value, load_vector(b, _VECTOR, start, count))
@@ -95,7 +94,7 @@ def store_tile(
 
 
 @intrinsic(types.none)
-def turn(
+def transpose(
     b: Any, kinds: Any, source: Any, step: Any, target: Any, stride: Any, rows: Any, columns: Any
 ) -> None:
     """Transpose a block of up to LANES × LANES values, by interleaving its rows repeatedly."""
@@ -108,12 +107,10 @@ def turn(
         for i in range(LANES)
     ]
     half = LANES // 2
-    orders = [
-        vector_of(I32)([at + i // 2 + i % 2 * LANES for i in range(LANES)]) for at in (0, half)
-    ]
+    low = [i // 2 + i % 2 * LANES for i in range(LANES)]  # Interleaves two vectors' first halves.
+    orders = vector_of(I32)(low), vector_of(I32)([lane + half for lane in low])
     for _ in range(half.bit_length()):
-        block = [
-            b.shuffle_vector(x, y, order) for x, y in zip(block, block[half:]) for order in orders
-        ]
+        pairs = zip(block, block[half:])
+        block = [b.shuffle_vector(x, y, order) for x, y in pairs for order in orders]
     for i, row in enumerate(block):
         store_vector(b, row, b.add(target, b.mul(stride, I64(i))), count(i, columns, I64(LANES)))

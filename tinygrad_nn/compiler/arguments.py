@@ -1,0 +1,57 @@
+"""A call's arguments. Only calls of the same kind may share a trace."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from .._tensor import Tensor
+from ..mode import mode
+from ..variable import node_of
+from .guards import PLAIN
+
+
+class Arguments:
+    """A call's tensors, its other objects, and a key that is equal for calls of the same kind."""
+
+    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.tensors: list[Tensor] = []
+        self.objects: list[Any] = []
+        key: list[Any] = [mode.grad_enabled]
+        self._add(args, key)
+        if kwargs:
+            self._add(kwargs.items(), key)
+        if len(self.tensors) > 1 and len({id(x._array) for x in self.tensors}) < len(self.tensors):
+            # f(x, x) is not a call of the same kind as f(x, y).
+            for ids in (list(map(id, self.tensors)), [id(x._array) for x in self.tensors]):
+                key.append(tuple(map(ids.index, ids)))
+        self.key = tuple(key)
+
+    def _add(self, values: Any, key: list[Any]) -> None:
+        for x in values:
+            if isinstance(x, Tensor):
+                array, node = x._array, node_of(x)
+                role = node and (bool(node.parents), node.hooks and id(node))
+                key.append((array.shape, array.dtype, array.strides, type(array), type(x), role))
+                self.tensors.append(x)
+            elif isinstance(x, PLAIN):
+                key.append(repr(x))
+            elif isinstance(x, tuple) or type(x) in (list, dict):
+                key.append((type(x), len(x)))
+                self._add(x.items() if type(x) is dict else x, key)
+            else:
+                key.append(id(x))
+                self.objects.append(x)
+
+
+def tensor_names(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> list[str]:
+    """The name of the parameter that each tensor came in by."""
+    try:
+        bound = inspect.signature(function).bind(*args).arguments if not kwargs else {}
+    except (TypeError, ValueError):
+        bound = {}
+    pairs = bound.items() or [("x", args), *kwargs.items()]
+    return [name for name, value in pairs for _ in Arguments((value,), {}).tensors]
