@@ -1,12 +1,14 @@
 """Modules, methods, results, interruptions and the source of a compiled function."""
 
 import copy
+import enum
 import gc
 import pickle
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 import tinygrad_nn as tn
@@ -54,6 +56,34 @@ def test_a_copy_of_a_compiled_module_has_its_own_parameters_and_traces(duplicate
         second.weight.zero_()
         assert all(first(x).any() and not second(x).any() for _ in range(3))
     assert second.stats == tn.compiler.Stats(traces=1, replays=2)
+
+
+def test_a_keyword_argument_is_not_taken_for_a_pair():
+    x = tn.ones(1)
+    scaled = warm(lambda x, pair=None, k=1: x * k, x, ("k", 2))
+    assert scaled(x, k=2).item() == 2
+
+
+class Rounded(float):
+    def __repr__(self):
+        return f"{self:.0f}"
+
+
+@pytest.mark.parametrize("first, second", [(Rounded(1), Rounded(1.25)), (0.1, np.float32(0.1))])
+def test_arguments_that_print_alike_are_told_apart(first, second):
+    x = tn.ones(1, dtype=tn.float64)
+    with np.printoptions(legacy="1.25"):
+        assert repr(first) == repr(second)
+        assert warm(lambda x, k: x * float(k), x, first)(x, second).item() == float(second)
+
+
+def test_a_member_of_an_enum_can_be_passed_and_returned():
+    x, size = tn.ones(1), enum.IntEnum("Size", "SMALL LARGE")
+    scaled = warm(lambda x, k: (x * k.value, size(3 - k)), x, size.SMALL)
+    for _ in range(2):
+        y, other = scaled(x, size.LARGE)
+        assert y.item() == 2 and other is size.SMALL
+    assert scaled.stats.replays == 2
 
 
 def test_a_decorated_method_keeps_its_instances_apart():

@@ -99,6 +99,13 @@ FOLLOWED = {
         "import builtins\nk = 2", "builtins.eval('k')", "globals()['k'] = 3"
     ),
     "the sign of zero": changing("k = 0.0", "1 / (x * k)", "globals()['k'] = -0.0"),
+    "a number whose repr hides the change": changing(
+        "class F(float): __repr__ = lambda self: 'F'\nk = F(2)", "+k", "globals()['k'] = F(3)"
+    ),
+    "an attribute of a string": changing("class S(str): k = 2\nc = S()", "c.k", "c.k = 3"),
+    "a member of an enum": changing(
+        "import enum\nE = enum.IntEnum('E', 'a b')\nc = [E.a]", "c[0].value", "c[0] = E.b"
+    ),
     "a helper's global": changing("k = 2\ndef f(): return k", "f()", "globals()['k'] = 3"),
     "a redefined helper": changing("def f(): return 2", "f()", "globals()['f'] = lambda: 3"),
     "a closure": changing(

@@ -9,7 +9,7 @@ from typing import Any
 from .._tensor import Tensor
 from ..mode import mode
 from ..variable import node_of
-from .guards import PLAIN
+from .guards import fingerprint, is_plain
 
 
 class Arguments:
@@ -21,6 +21,7 @@ class Arguments:
         key: list[Any] = [mode.grad_enabled]
         self._add(args, key)
         if kwargs:
+            key.append("**")  # Or else f(a=1) would have the key of f(("a", 1)).
             self._add(kwargs.items(), key)
         if len(self.tensors) > 1 and len({id(x._array) for x in self.tensors}) < len(self.tensors):
             # f(x, x) is not a call of the same kind as f(x, y).
@@ -35,8 +36,8 @@ class Arguments:
                 role = node and (bool(node.parents), node.hooks and id(node))
                 key.append((array.shape, array.dtype, array.strides, type(array), type(x), role))
                 self.tensors.append(x)
-            elif isinstance(x, PLAIN):
-                key.append(repr(x))
+            elif is_plain(x):
+                key.append(fingerprint(x))
             elif isinstance(x, tuple) or type(x) in (list, dict):
                 key.append((type(x), len(x)))
                 self._add(x.items() if type(x) is dict else x, key)

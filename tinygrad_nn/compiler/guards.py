@@ -15,9 +15,20 @@ import numpy as np
 
 from ..backend.devices import device
 
-PLAIN = (int, float, complex, bool, str, bytes, type(None), range, np.generic, np.dtype, device)
+_PLAIN = {int, float, complex, bool, str, bytes, type(None), range, device}
 _GONE = (KeyError, AttributeError, ValueError)  # A deleted key, attribute or closure variable.
 _VIEWS, _ITEMS, _ATTRIBUTES = range(3)
+
+
+def is_plain(x: Any) -> bool:
+    """Whether x is only a value. An object of a subclass of `float`, say, may hold more."""
+    return type(x) in _PLAIN or isinstance(x, (np.generic, np.dtype))
+
+
+def fingerprint(x: Any) -> Any:
+    """Equal for plain values that act alike. Unlike ==, it tells 0.0 from -0.0, and matches NaN."""
+    # What a NumPy scalar's repr shows depends on the print options.
+    return (type(x), x.dtype.str, x.tobytes()) if isinstance(x, np.generic) else repr(x)
 
 
 class Guards:
@@ -103,4 +114,4 @@ def _equal(a: Any, b: Any) -> bool:
         return a is b
     if isinstance(a, tuple):
         return len(a) == len(b) and all(map(_equal, a, b))
-    return isinstance(a, PLAIN) and repr(a) == repr(b)  # repr tells 0.0 from -0.0, and matches NaN.
+    return is_plain(a) and fingerprint(a) == fingerprint(b)

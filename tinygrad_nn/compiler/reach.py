@@ -24,7 +24,7 @@ from ..nn import Module
 from ..optim import Optimizer
 from ..optim.lr_scheduler import LRScheduler
 from .bytecode import ANY, mentions
-from .guards import PLAIN, Guards
+from .guards import Guards, is_plain
 
 Item = tuple[Any, str, str]  # A table, a key in it, and the path to its value.
 PACKAGE = __name__.partition(".")[0]
@@ -109,7 +109,7 @@ class Reach:
     def _drain(self) -> None:
         while self.queue:
             x, path = self.queue.popleft()
-            if isinstance(x, PLAIN) or id(x) in self.paths:
+            if is_plain(x) or id(x) in self.paths:
                 continue
             self.paths[id(x)] = x, path
             self._visit(x, path)
@@ -206,7 +206,7 @@ class Reach:
     def _contents(self, x: Any, path: str) -> None:
         if isinstance(x, dict | types.MappingProxyType):
             self._view(x.keys(), path, [path] * len(x))
-            keys = (repr(key) if isinstance(key, PLAIN) else "..." for key in x)
+            keys = (repr(key) if is_plain(key) else "..." for key in x)
             self._view(x.values(), path, [f"{path}[{key}]" for key in keys])
         elif isinstance(x, list | set | collections.deque | KeysView | ValuesView):
             self._view(x, path, [f"{path}[{i}]" for i in range(len(x))])

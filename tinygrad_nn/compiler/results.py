@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import enum
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,7 +12,7 @@ from .._tensor import RowGradient, Size, Tensor
 from ..backend.namespace import XP, Rows
 from ..graph import Node, ancestors
 from ..variable import Storage, node_of, wrap
-from .guards import PLAIN
+from .guards import is_plain
 from .program import Ref
 from .trace import Trace
 
@@ -97,7 +98,7 @@ def _builder(trace: Trace, x: Any, number: Callable[[Tensor], int]) -> Callable[
     """A function that builds a value like x from a list of tensors."""
     if isinstance(x, Tensor):
         return operator.itemgetter(number(x))
-    if isinstance(x, PLAIN) or type(x) is Size or id(x) in trace.reach.paths:
+    if is_plain(x) or isinstance(x, Size | enum.Enum) or id(x) in trace.reach.paths:
         return lambda tensors: x
     if type(x) in (tuple, list) or hasattr(x, "_make"):
         make, parts = getattr(x, "_make", type(x)), [_builder(trace, part, number) for part in x]
