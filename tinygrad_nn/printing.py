@@ -28,9 +28,13 @@ def set_printoptions(
     *,
     sci_mode: bool | None = None,
 ) -> None:
-    """Set the digits shown, and the size past which only the edges of a tensor are."""
-    given = zip(_options, (precision, threshold, edgeitems, linewidth, sci_mode))
+    """Set the digits shown, and the size past which only the edges of a tensor are.
+
+    A number that is left out stays as it is. A `sci_mode` of None lets the values decide.
+    """
+    given = zip(_options, (precision, threshold, edgeitems, linewidth))
     _options.update((name, value) for name, value in given if value is not None)
+    _options["sci_mode"] = sci_mode
 
 
 def _float_format(values: Any) -> str:
@@ -38,24 +42,25 @@ def _float_format(values: Any) -> str:
     whole, scientific = bool((sizes % 1 == 0).all()), _options["sci_mode"]
     if scientific is None and sizes.size:
         scientific = sizes.max() > 1e8 or sizes.min() < 1e-4 or sizes.max() > 1e3 * sizes.min()
-    return (
-        f".{_options['precision']}e"
-        if scientific
-        else "#.0f"
-        if whole
-        else f".{_options['precision']}f"
-    )
+    if scientific:
+        return f".{_options['precision']}e"
+    return "#.0f" if whole else f".{_options['precision']}f"
+
+
+def _visible(values: Any) -> Any:
+    """The elements that get printed: of a large array, only the ends of each axis."""
+    if values.size <= _options["threshold"]:
+        return values
+    edge = _options["edgeitems"]
+    ends = (np.r_[: min(edge, n), max(n - edge, 0) : n] for n in values.shape)
+    return values[np.ix_(*ends)]
 
 
 def describe(x: Tensor) -> str:
-    values, edge = x._read("printing a tensor"), _options["edgeitems"]
+    values = x._read("printing a tensor")
     formatter: Any = None
     if values.dtype.kind == "f":
-        shown = values
-        if values.size > _options["threshold"]:
-            shown = values[
-                np.ix_(*(np.r_[: min(edge, n), max(n - edge, 0) : n] for n in values.shape))
-            ]
+        shown = _visible(values)
         spec = _float_format(shown)
         width = max((len(format(value, spec)) for value in shown.flat), default=0)
         formatter = {"float_kind": lambda value: format(value, spec).rjust(width)}
@@ -66,7 +71,7 @@ def describe(x: Tensor) -> str:
         prefix="tensor(",
         formatter=formatter,
         threshold=_options["threshold"],
-        edgeitems=edge,
+        edgeitems=_options["edgeitems"],
     )
     notes = {
         f"size={values.shape}": not values.size and values.ndim > 1,
