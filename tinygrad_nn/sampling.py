@@ -86,9 +86,8 @@ def randint(
 
 
 def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
-    return create(
-        upload, int64, on_host(_draw, generator, "permutation", *shape_of((n,))), **options
-    )
+    values = on_host(_draw, generator, "permutation", *shape_of((n,)))
+    return create(upload, int64, values, **options)
 
 
 def normal(
@@ -136,13 +135,18 @@ def multinomial(
     if needed > 1:  # A race of exponential clocks, each running at its weight.
         waits = -(1 - rand(weights.shape, generator=generator, **options)).log()
         return (waits / weights).topk(num_samples, largest=False).indices  # type: ignore[no-any-return]
-    # Bisect for the first running total above each mark.
-    totals, n = weights.cumsum(-1), input.size(-1)
+    totals = weights.cumsum(-1)
     marks = rand(*input.shape[:-1], num_samples, generator=generator, **options) * totals[..., -1:]
-    if num_samples * n <= 2**12 or num_samples == 1:
+    return _first_above(totals, marks)
+
+
+def _first_above(totals: Tensor, marks: Tensor) -> Tensor:
+    """For each mark, the index of the first of these rising totals that is above it."""
+    n, count = totals.size(-1), marks.size(-1)
+    if count * n <= 2**12 or count == 1:  # Few enough to compare every pair.
         return (totals[..., None, :] <= marks[..., None]).sum(-1)
     found = marks.new_zeros(marks.shape, dtype=int64)
-    for bit in reversed(range(n.bit_length())):
+    for bit in reversed(range(n.bit_length())):  # Bisect, for all the marks at once.
         found += (totals.gather(-1, (found + 2**bit - 1).clamp(max=n - 1)) <= marks) * 2**bit
     return found
 

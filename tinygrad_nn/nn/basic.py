@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,9 +11,8 @@ from ..backend.dtypes import DType
 from ..creation import zeros
 from ..ops.linalg import linear
 from . import functional as F
-from . import init
 from .module import Module
-from .parameter import Parameter
+from .parameter import Parameter, start_uniform
 
 __all__ = ["Identity", "Flatten", "Unflatten", "Linear", "Dropout", "Dropout2d"]
 
@@ -73,10 +71,7 @@ class Linear(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        bound = 1 / math.sqrt(self.in_features) if self.in_features else 0
-        init.uniform_(self.weight, -bound, bound)
-        if self.bias is not None:
-            init.uniform_(self.bias, -bound, bound)
+        start_uniform(self.in_features, self.weight, self.bias)
 
     def forward(self, input: Tensor) -> Tensor:
         return linear(input, self.weight, self.bias)

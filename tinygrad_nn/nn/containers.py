@@ -47,9 +47,9 @@ class _List(Module, Generic[T]):
         return entries[index]  # type: ignore[no-any-return]
 
     def __getitem__(self, index: Any) -> Any:
-        return self._part(index) if isinstance(index, slice) else self._entry(index)[1]
+        return self._slice(index) if isinstance(index, slice) else self._entry(index)[1]
 
-    def _part(self, index: slice) -> Any:
+    def _slice(self, index: slice) -> Any:
         items: list[Any] = list(self)[index]
         return ModuleList(items) if self._kind is Module else ParameterList(items)
 
@@ -97,7 +97,7 @@ class Sequential(_List[Module]):
         else:
             self.extend(args)  # type: ignore[arg-type]
 
-    def _part(self, index: slice) -> Sequential:
+    def _slice(self, index: slice) -> Sequential:
         return Sequential(OrderedDict(self._own(Module)[index]))
 
     def __add__(self, other: Sequential) -> Sequential:

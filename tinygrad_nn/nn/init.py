@@ -113,9 +113,8 @@ def kaiming_normal_(
 def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:
     """A random matrix whose rows, or columns if they are fewer, are orthogonal, of length gain."""
     columns, rows = _fans(tensor)["fan_in"], len(tensor)
-    noise = sampling.randn(
-        max(rows, columns), min(rows, columns), dtype=float64, generator=generator
-    )
+    tall = (max(rows, columns), min(rows, columns))
+    noise = sampling.randn(tall, dtype=float64, generator=generator)
     q, r = np.linalg.qr(noise.numpy())
     q *= gain * np.sign(r.diagonal())  # QR's own choice of signs is not uniform.
     tensor.detach().copy_(creation.tensor(q.T if rows < columns else q).reshape(tensor.shape))

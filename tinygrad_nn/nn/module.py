@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Self, TypeVar
 
 from .._tensor import Tensor
@@ -24,9 +24,10 @@ class IncompatibleKeys(NamedTuple):
     unexpected_keys: list[str]
 
     def __repr__(self) -> str:
-        if not any(self):
+        missing, unexpected = self
+        if not missing and not unexpected:
             return "<All keys matched successfully>"
-        return f"IncompatibleKeys(missing_keys={self[0]}, unexpected_keys={self[1]})"
+        return f"IncompatibleKeys(missing_keys={missing}, unexpected_keys={unexpected})"
 
 
 class Module:
@@ -110,9 +111,8 @@ class Module:
             raise KeyError(f"a {kind.__name__}'s name cannot be empty or have a dot: {name!r}")
         self._check_kind(name, value, kind)
         old = getattr(self, name, None)
-        if old is not None and not (
-            name in self._buffer_names if kind is Tensor else isinstance(old, kind)
-        ):
+        same_kind = name in self._buffer_names if kind is Tensor else isinstance(old, kind)
+        if old is not None and not same_kind:
             raise KeyError(f"{type(self).__name__} already has an attribute {name!r}; rename it")
         setattr(self, name, value)
 
@@ -126,9 +126,9 @@ class Module:
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Add state that is not learned: `to` moves it and, if persistent, it is saved."""
-        self._register_member(
-            name, tensor.detach() if isinstance(tensor, Parameter) else tensor, Tensor
-        )
+        if isinstance(tensor, Parameter):
+            tensor = tensor.detach()
+        self._register_member(name, tensor, Tensor)
         if name not in self._buffer_names:
             self._buffer_names += (name,)
         if not persistent:
@@ -141,12 +141,15 @@ class Module:
     def _own(self, kind: type[T]) -> list[tuple[str, T]]:
         return [(name, value) for name, value in vars(self).items() if isinstance(value, kind)]
 
+    def _own_parameters(self) -> list[tuple[str, Parameter]]:
+        return self._own(Parameter)
+
     def _own_buffers(self) -> list[tuple[str, Tensor]]:
         found = ((name, getattr(self, name)) for name in self._buffer_names)
         return [(name, buffer) for name, buffer in found if buffer is not None]
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
-        return _once(iter(self._own(Module)))
+        return _distinct(self._own(Module))
 
     def named_modules(
         self, memo: set[Module] | None = None, prefix: str = "", remove_duplicate: bool = True
@@ -165,14 +168,12 @@ class Module:
     ) -> Iterator[tuple[str, T]]:
         modules = self.named_modules(None, prefix, once) if recurse else [(prefix, self)]
         found = ((_join(path, name), x) for path, module in modules for name, x in own(module))
-        return _once(found) if once else found
+        return _distinct(found) if once else found
 
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
-        return self._named_members(
-            lambda module: module._own(Parameter), prefix, recurse, remove_duplicate
-        )
+        return self._named_members(Module._own_parameters, prefix, recurse, remove_duplicate)
 
     def named_buffers(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
@@ -263,10 +264,8 @@ class Module:
     # Saving and loading.
 
     def _own_state(self) -> list[tuple[str, Tensor]]:
-        buffers = [
-            (name, x) for name, x in self._own_buffers() if name not in self._unsaved_buffers
-        ]
-        return [*self._own(Parameter), *buffers]
+        saved = [(name, x) for name, x in self._own_buffers() if name not in self._unsaved_buffers]
+        return [*self._own_parameters(), *saved]
 
     def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, Tensor]:
         """Parameters and buffers by name, on their own memory: deepcopy it to keep a snapshot."""
@@ -326,7 +325,7 @@ def _join(path: str, name: str) -> str:
     return f"{path}.{name}" if path else name
 
 
-def _once(named: Iterator[tuple[str, T]]) -> Iterator[tuple[str, T]]:
+def _distinct(named: Iterable[tuple[str, T]]) -> Iterator[tuple[str, T]]:
     """Each object under the first of its names."""
     seen = set()
     for name, value in named:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
+
 from .._tensor import Tensor
 from ..creation import zeros
 from ..variable import share_storage
+from .init import uniform_
 
 
 class Parameter(Tensor):
@@ -23,3 +26,11 @@ class Parameter(Tensor):
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"
+
+
+def start_uniform(fan_in: int, *parameters: Tensor | None) -> None:
+    """Fill each of these that is not None from ±1 / √fan_in, as most layers start."""
+    bound = 1 / math.sqrt(fan_in) if fan_in else 0
+    for parameter in parameters:
+        if parameter is not None:
+            uniform_(parameter, -bound, bound)

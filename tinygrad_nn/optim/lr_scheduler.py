@@ -200,11 +200,8 @@ class ReduceLROnPlateau(LRScheduler):
         self._attach(optimizer)
         self._require(0 <= factor < 1, "factor must be from 0 to under 1", factor)
         self._require(mode in ("min", "max"), "mode must be 'min' or 'max'", mode)
-        self._require(
-            threshold_mode in ("rel", "abs"),
-            "threshold_mode must be 'rel' or 'abs'",
-            threshold_mode,
-        )
+        known = threshold_mode in ("rel", "abs")
+        self._require(known, "threshold_mode must be 'rel' or 'abs'", threshold_mode)
         self._per_group("min_lr", min_lr)
         self.mode, self.factor, self.patience, self.cooldown = mode, factor, patience, cooldown
         self.threshold, self.threshold_mode = threshold, threshold_mode

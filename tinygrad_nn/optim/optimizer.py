@@ -55,8 +55,7 @@ class Optimizer:
                 raise ValueError("cannot optimize a tensor that expand() made; clone() it first")
         if not set(params).isdisjoint(self._parameters()):
             raise ValueError("a parameter is in more than one group")
-        group = {"params": list(dict.fromkeys(params))}
-        group = self.defaults | param_group | group
+        group = self.defaults | param_group | {"params": list(dict.fromkeys(params))}
         self.check(group)
         self.param_groups.append(group)
 
@@ -142,13 +141,10 @@ class Optimizer:
         if not {"state", "param_groups"} <= state_dict.keys():
             raise ValueError(f"not an optimizer's state_dict: its keys are {list(state_dict)[:5]}")
         saved = copy.deepcopy(state_dict["param_groups"])
-        sizes = [
-            [len(group["params"]) for group in groups] for groups in (saved, self.param_groups)
-        ]
-        if sizes[0] != sizes[1]:
-            raise ValueError(
-                f"the saved groups have {sizes[0]} parameters, but these have {sizes[1]}"
-            )
+        theirs = [len(group["params"]) for group in saved]
+        ours = [len(group["params"]) for group in self.param_groups]
+        if theirs != ours:
+            raise ValueError(f"the saved groups have {theirs} parameters, but these have {ours}")
         for group in saved:
             if missing := self.defaults.keys() - group.keys():
                 raise ValueError(
@@ -179,10 +175,12 @@ def _listed(params: Iterable[Any]) -> list[Any]:
 
 
 def update(xp: XP, rule: Any, grad: Any, arrays: Sequence[Any], numbers: Any) -> None:
+    """Apply a rule to a parameter and its buffers: to all of them, or to a few rows."""
     (xp.update_rows if type(grad) is Rows else xp.update)(rule, grad, arrays, numbers)
 
 
 def _copy_for(p: Tensor, name: str, value: Any) -> Any:
+    """One entry of saved state, on the device and in the dtype of its parameter."""
     if not isinstance(value, Tensor):
         return copy.deepcopy(value)
     if name == "step":

@@ -13,10 +13,9 @@ from ...backend.dtypes import DType
 from ...creation import zeros
 from ...ops import conv
 from ...ops.window import Sizes
-from .. import init
 from ..functional import pad
 from ..module import Module
-from ..parameter import Parameter
+from ..parameter import Parameter, start_uniform
 
 
 class _Conv(Module):
@@ -65,7 +64,9 @@ class _Conv(Module):
             self.padding = self._per_axis("padding", padding, 0)
         elif padding == "same" and max(self.stride) > 1:
             raise ValueError(f"{name}: padding='same' needs stride 1, not {stride}; give a number")
-        rows, columns = (out_channels, in_channels)[:: -1 if self.transposed else 1]
+        rows, columns = out_channels, in_channels
+        if self.transposed:
+            rows, columns = columns, rows
         shape = (rows, columns // groups, *self.kernel_size)
         self.weight = Parameter(zeros(shape, device=device, dtype=dtype))
         self.bias = Parameter(zeros(out_channels, device=device, dtype=dtype)) if bias else None
@@ -82,10 +83,7 @@ class _Conv(Module):
         return tuple(map(operator.index, sizes)) * (self.axes // len(sizes))
 
     def reset_parameters(self) -> None:
-        bound = 1 / math.sqrt(math.prod(self.weight.shape[1:]))
-        init.uniform_(self.weight, -bound, bound)
-        if self.bias is not None:
-            init.uniform_(self.bias, -bound, bound)
+        start_uniform(math.prod(self.weight.shape[1:]), self.weight, self.bias)
 
     def _convolve(self, function: Callable[..., Tensor], x: Tensor) -> Tensor:
         padding = self.padding
@@ -103,9 +101,12 @@ class _Conv(Module):
             value = getattr(self, name, (default,))
             if set(value) != {default}:
                 shown.append(f"{name}={value}")
-        shown += [f"groups={self.groups}"] * (self.groups != 1)
-        shown += ["bias=False"] * (self.bias is None)
-        shown += [f"padding_mode={self.padding_mode}"] * (self.padding_mode != "zeros")
+        if self.groups != 1:
+            shown.append(f"groups={self.groups}")
+        if self.bias is None:
+            shown.append("bias=False")
+        if self.padding_mode != "zeros":
+            shown.append(f"padding_mode={self.padding_mode}")
         return ", ".join(shown)
 
 
@@ -159,14 +160,13 @@ class ConvTranspose2d(_Conv):
         self.output_padding = self._per_axis("output_padding", output_padding, 0)
 
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
-        extra = self.output_padding if output_size is None else self._reach(input, output_size)
-        return conv.conv_transpose2d(
-            input, self.weight, self.bias, self.stride, self.padding, extra, self.groups,
-            self.dilation,
-        )  # fmt: skip
+        extra = self.output_padding
+        if output_size is not None:
+            extra = self._output_padding_for(input, output_size)
+        geometry = (self.stride, self.padding, extra, self.groups, self.dilation)
+        return conv.conv_transpose2d(input, self.weight, self.bias, *geometry)
 
-    def _reach(self, input: Tensor, size: Sequence[int]) -> tuple[int, ...]:
-        """The output padding that gives this size."""
+    def _output_padding_for(self, input: Tensor, size: Sequence[int]) -> tuple[int, ...]:
         axes = zip(input.shape[-2:], self.kernel_size, self.stride, self.padding, self.dilation)
         least = tuple((n - 1) * s - 2 * p + d * (k - 1) + 1 for n, k, s, p, d in axes)
         extra = tuple(map(operator.sub, size[-2:], least))

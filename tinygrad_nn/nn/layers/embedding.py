@@ -68,19 +68,17 @@ class _Table(Module):
             self.weight.data[self.padding_idx] = 0
 
     def extra_repr(self) -> str:
-        shown = [f"{self.num_embeddings}, {self.embedding_dim}"]
-        shown += [f"padding_idx={self.padding_idx}"] * (self.padding_idx is not None)
-        return ", ".join(shown + ["sparse=True"] * self.sparse)
+        padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
+        sparse = ", sparse=True" if self.sparse else ""
+        return f"{self.num_embeddings}, {self.embedding_dim}{padding}{sparse}"
 
 
 class Embedding(_Table):
     """y[..., :] = weight[ids[...]]. With `sparse`, an optimizer updates only the rows looked up."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return embedding.embedding(
-            input, self.weight, self.padding_idx, self.max_norm, self.norm_type,
-            self.scale_grad_by_freq, self.sparse,
-        )  # fmt: skip
+        options = (self.max_norm, self.norm_type, self.scale_grad_by_freq, self.sparse)
+        return embedding.embedding(input, self.weight, self.padding_idx, *options)
 
 
 class EmbeddingBag(_Table):

@@ -85,9 +85,8 @@ class _BatchNorm(_Norm):
         if momentum is None:  # The plain average over all batches so far.
             momentum = 0.0 if count is None else 1 / (int(count) + 1)
         from_batch = self.training or mean is None
-        y = norm.batch_norm(
-            input, mean, var, self.weight, self.bias, from_batch, momentum, self.eps
-        )
+        weight, bias = self.weight, self.bias
+        y = norm.batch_norm(input, mean, var, weight, bias, from_batch, momentum, self.eps)
         if count is not None:
             count.add_(1)
         return y

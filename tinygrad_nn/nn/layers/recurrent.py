@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 from typing import Any, ClassVar, TypeAlias
 
 from ..._tensor import Tensor
@@ -14,9 +13,8 @@ from ...errors import ShapeError
 from ...ops.dropout import dropout
 from ...ops.recurrent import recur
 from ...ops.shape import cat, stack
-from .. import init
 from ..module import Module
-from ..parameter import Parameter
+from ..parameter import Parameter, start_uniform
 from ..utils.rnn import PackedSequence
 
 State: TypeAlias = tuple[Tensor, ...]  # (h,), or (h, c) in an LSTM.
@@ -43,7 +41,8 @@ class _Recurrent(Module):
         self, suffix: str, width: int, device: DeviceLike, dtype: DType | None
     ) -> None:
         rows = _GATES[self.kind] * self.hidden_size
-        shapes = [(rows, width), (rows, self.hidden_size), *[(rows,)] * (2 if self.bias else 0)]
+        biases = [(rows,), (rows,)] if self.bias else []
+        shapes = [(rows, width), (rows, self.hidden_size), *biases]
         for name, shape in zip(_WEIGHTS, shapes):
             setattr(self, name + suffix, Parameter(zeros(shape, device=device, dtype=dtype)))
 
@@ -51,9 +50,7 @@ class _Recurrent(Module):
         return [getattr(self, name + suffix, None) for name in _WEIGHTS]
 
     def reset_parameters(self) -> None:
-        bound = 1 / math.sqrt(self.hidden_size)
-        for parameter in self.parameters(recurse=False):
-            init.uniform_(parameter, -bound, bound)
+        start_uniform(self.hidden_size, *self.parameters(recurse=False))
 
     def _check_input(self, x: Tensor, ranks: tuple[int, ...]) -> None:
         if x.ndim not in ranks or x.shape[-1] != self.input_size:
@@ -86,7 +83,8 @@ class _Recurrent(Module):
         return f"{self.input_size}, {self.hidden_size}{options}"
 
 
-def _handed_back(state: State) -> Any:
+def _tensor_or_pair(state: State) -> Any:
+    """The state as the caller gets it: h, or (h, c)."""
     return state if len(state) == 2 else state[0]
 
 
@@ -117,10 +115,10 @@ class RNNCellBase(_Recurrent):
         self._check_input(input, (1, 2))
         state = self._state(hx, input, *input.shape[:-1])
         if input.ndim == 2:
-            return _handed_back(recur(self.kind, input[None], state, *self._weights(""))[1])
+            return _tensor_or_pair(recur(self.kind, input[None], state, *self._weights(""))[1])
         state = tuple(part[None] for part in state)
         _, state = recur(self.kind, input[None, None], state, *self._weights(""))
-        return _handed_back(tuple(part[0] for part in state))
+        return _tensor_or_pair(tuple(part[0] for part in state))
 
 
 class RNNCell(RNNCellBase):
@@ -205,25 +203,25 @@ class RNNBase(_Recurrent):
         x = input.transpose(0, 1) if batched and self.batch_first else input
         if not len(x):
             raise ShapeError(f"{type(self).__name__}: shape {tuple(input.shape)} has no time steps")
-        state = self._state(hx, input, self.num_layers * len(self._directions), *x.shape[1:-1])
+        sweeps = self.num_layers * len(self._directions)
+        state = self._state(hx, input, sweeps, *x.shape[1:-1])
         if not batched:
             (y,), state = self._layers([x[:, None]], tuple(part[:, None] for part in state))
-            return y[:, 0], _handed_back(tuple(part[:, 0] for part in state))
+            return y[:, 0], _tensor_or_pair(tuple(part[:, 0] for part in state))
         (y,), state = self._layers([x], state)
-        return y.transpose(0, 1) if self.batch_first else y, _handed_back(state)
+        return y.transpose(0, 1) if self.batch_first else y, _tensor_or_pair(state)
 
     def _forward_packed(self, packed: PackedSequence, hx: Any) -> tuple[PackedSequence, Any]:
         self._check_input(packed.data, (2,))
         runs = packed.runs()
-        state = self._state(
-            hx, packed.data, self.num_layers * len(self._directions), runs[0].size(1)
-        )
+        sweeps = self.num_layers * len(self._directions)
+        state = self._state(hx, packed.data, sweeps, runs[0].size(1))
         if packed.sorted_indices is not None:
             state = tuple(part[:, packed.sorted_indices] for part in state)
         runs, state = self._layers(runs, state)
         if packed.unsorted_indices is not None:
             state = tuple(part[:, packed.unsorted_indices] for part in state)
-        return packed._replace(data=cat([y.flatten(0, 1) for y in runs])), _handed_back(state)
+        return packed._replace(data=cat([y.flatten(0, 1) for y in runs])), _tensor_or_pair(state)
 
     def _layers(self, runs: list[Tensor], start: State) -> tuple[list[Tensor], State]:
         """Every layer, over consecutive runs of steps [time, batch, features]."""
@@ -231,7 +229,7 @@ class RNNBase(_Recurrent):
         for layer in range(self.num_layers):
             if layer and self.dropout:
                 runs = [dropout(x, self.dropout, self.training) for x in runs]
-            sweeps = []
+            by_direction = []
             for direction in self._directions:
                 state = tuple(part[len(last)] for part in start)
                 weights = self._weights(f"_l{layer}{direction}")
@@ -240,9 +238,9 @@ class RNNBase(_Recurrent):
                     outputs = _backwards(outputs)
                 else:
                     outputs, state = self._sweep(runs, state, weights)
-                sweeps.append(outputs)
+                by_direction.append(outputs)
                 last.append(state)
-            runs = [cat(pair, 2) for pair in zip(*sweeps)] if self.bidirectional else sweeps[0]
+            runs = [cat(pair, 2) for pair in zip(*by_direction)] if self.bidirectional else outputs
         return runs, tuple(stack(parts) for parts in zip(*last))
 
     def _sweep(

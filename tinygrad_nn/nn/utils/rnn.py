@@ -93,10 +93,11 @@ def pack_padded_sequence(
         raise ValueError(f"{name}: sort the sequences longest first, or pass enforce_sorted=False")
     present = np.arange(counts.max())[:, None] < counts[order]
     step, rank = present.nonzero()
-    indices = () if enforce_sorted else (order, order.argsort())
-    return PackedSequence(
-        x[step, order[rank]], tensor(present.sum(1)), *(tensor(i, device=x.device) for i in indices)
-    )
+    data, batch_sizes = x[step, order[rank]], tensor(present.sum(1))
+    if enforce_sorted:
+        return PackedSequence(data, batch_sizes)
+    there, back = tensor(order, device=x.device), tensor(order.argsort(), device=x.device)
+    return PackedSequence(data, batch_sizes, there, back)
 
 
 def pack_sequence(sequences: Sequence[Tensor], enforce_sorted: bool = True) -> PackedSequence:

@@ -1,6 +1,7 @@
 """Data sets, and the loader that serves them in batches."""
 
-from .dataloader import DataLoader, default_collate
+from .collate import default_collate
+from .dataloader import DataLoader
 from .dataset import Dataset, IterableDataset, Subset, TensorDataset, random_split
 from .sampler import (
     BatchSampler,

@@ -1,56 +1,16 @@
-"""The loader, and how it joins examples into a batch."""
+"""The loader, which serves a data set in batches."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
-import numpy as np
-
-from ..._tensor import Tensor
 from ...backend.random import Generator
-from ...creation import tensor
-from ...errors import ShapeError
-from ...ops.shape import stack
+from .collate import default_collate, default_convert
 from .dataset import IterableDataset, takes_batches
 from .sampler import BatchSampler, RandomSampler, SequentialSampler
 
 T = TypeVar("T", covariant=True)
-
-
-def default_collate(batch: Sequence[Any]) -> Any:
-    """Stack tensors, arrays and numbers, wherever they lie in each example's lists and dicts."""
-    first = batch[0]
-    if isinstance(first, str | bytes):
-        return batch
-    if isinstance(first, Mapping):
-        return {key: default_collate([example[key] for example in batch]) for key in first}
-    if not isinstance(first, Tensor | np.ndarray | np.generic | int | float | Sequence):
-        raise TypeError(
-            f"default_collate: cannot make a batch of {type(first).__name__}; return tensors, "
-            "arrays, numbers, lists or dicts from the data set, or pass a collate_fn"
-        )
-    shapes = {(len(x),) if isinstance(x, Sequence) else getattr(x, "shape", ()) for x in batch}
-    if len(shapes) > 1:
-        raise ShapeError(
-            f"default_collate: the examples of a batch have shapes {sorted(map(tuple, shapes))}; "
-            "pass a collate_fn that pads them, as nn.utils.rnn.pad_sequence does"
-        )
-    if isinstance(first, Sequence):
-        columns = [default_collate(column) for column in zip(*batch)]
-        return type(first)(*columns) if hasattr(first, "_fields") else columns
-    return stack(batch) if isinstance(first, Tensor) else tensor(np.array(batch))
-
-
-def _convert(example: Any) -> Any:
-    """One example, with its arrays as tensors."""
-    if isinstance(example, Mapping):
-        return {key: _convert(value) for key, value in example.items()}
-    if isinstance(example, list | tuple):
-        parts = [_convert(part) for part in example]
-        return type(example)(*parts) if hasattr(example, "_fields") else parts
-    numeric = isinstance(example, np.ndarray | np.generic) and example.dtype.kind in "biuf"
-    return tensor(example) if numeric else example
 
 
 class DataLoader(Generic[T]):
@@ -97,7 +57,8 @@ class DataLoader(Generic[T]):
         if self.batch_size is not None:
             batch_sampler = BatchSampler(sampler, self.batch_size, drop_last)
         self.dataset, self.sampler, self.batch_sampler = dataset, sampler, batch_sampler
-        self.collate_fn = collate_fn or (_convert if batch_sampler is None else default_collate)
+        usual = default_convert if batch_sampler is None else default_collate
+        self.collate_fn = collate_fn or usual
         self.drop_last, self.generator = drop_last, generator
         self.num_workers, self.pin_memory = num_workers, pin_memory
 

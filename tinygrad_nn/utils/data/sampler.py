@@ -119,7 +119,8 @@ class BatchSampler(Sampler[list[Any]]):
         self.batch_size = _positive("BatchSampler", "batch_size", batch_size)
 
     def __iter__(self) -> Iterator[list[Any]]:
-        stream, least = iter(self.sampler), self.batch_size if self.drop_last else 1
+        stream = iter(self.sampler)
+        least = self.batch_size if self.drop_last else 1
         while len(batch := list(itertools.islice(stream, self.batch_size))) >= least:
             yield batch
 
