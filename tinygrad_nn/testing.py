@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ._tensor import Tensor
-from .autograd import grad
+from .autograd.check import floats, pull_back, requiring_grad
 from .backend.devices import DeviceLike
 from .backend.dtypes import DType, float32, float64
 from .backend.namespace import Array, Shape
@@ -151,26 +151,9 @@ def _assert_close(what: str, found: Any, expected: Any, source: str, tolerance: 
         raise AssertionError(f"{what} is\n{a!r}\nbut {source} gives\n{b!r}")
 
 
-def _varied(inputs: Sequence[Any]) -> dict[int, Tensor]:
-    return {i: x for i, x in enumerate(inputs) if isinstance(x, Tensor) and x.requires_grad}
-
-
 def _noise(tensors: Sequence[Tensor], seed: int) -> list[Tensor]:
     random = np.random.default_rng(seed)
     return [x.new_tensor(random.uniform(-1, 1, x.shape)) for x in tensors]
-
-
-def _floats(outputs: Sequence[Tensor]) -> list[Tensor]:
-    return [y for y in outputs if y.is_floating_point()]
-
-
-def _pull_back(
-    outputs: Sequence[Tensor], inputs: Sequence[Any], weights: Sequence[Tensor], create_graph: bool
-) -> tuple[Tensor, ...]:
-    """The gradient of Σ weight·output."""
-    pairs = [pair for pair in zip(_floats(outputs), weights) if pair[0].requires_grad]
-    ys, seeds, xs = [y for y, _ in pairs], [w for _, w in pairs], _varied(inputs).values()
-    return grad(ys, xs, seeds, create_graph=create_graph, materialize_grads=True)
 
 
 def _check_derivatives(
@@ -179,10 +162,10 @@ def _check_derivatives(
     """Compare slopes along a random direction for each input, then do so for the gradient."""
     if order > highest:
         return
-    varied, outputs = _varied(inputs), function(*inputs)
-    weights = _noise(_floats(outputs), order)
+    varied, outputs = requiring_grad(inputs), function(*inputs)
+    weights = _noise(floats(outputs), order)
     before = [_values(x) for x in (*varied.values(), *weights, *outputs)]
-    grads = _pull_back(outputs, inputs, weights, False)
+    grads = pull_back(outputs, inputs, weights, False)
     for x, values in zip((*varied.values(), *weights, *outputs), before):
         _assert_close("after backward, an input, an output or its gradient", x, values, "before", 0)
 
@@ -191,14 +174,14 @@ def _check_derivatives(
         for step in (STEP, -STEP):
             with no_grad():
                 moved = (x + step * direction).requires_grad_()
-            sides.append(_floats(function(*inputs[:i], moved, *inputs[i + 1 :])))
+            sides.append(floats(function(*inputs[:i], moved, *inputs[i + 1 :])))
         rise = sum(_values(((a - b) * w).sum()) for a, b, w in zip(*sides, weights))
         what = f"the derivative of order {order} for argument {i}, along a random direction,"
         _assert_close(what, (g * direction).sum(), rise / (2 * STEP), "a finite difference", 1e-5)
 
     def gradient(*args: Any) -> Sequence[Tensor]:
         xs = args[: len(inputs)]
-        return _pull_back(function(*xs), xs, args[len(inputs) :], True)
+        return pull_back(function(*xs), xs, args[len(inputs) :], True)
 
     if order < highest:
         extended = [*inputs, *(w.requires_grad_() for w in weights)]
@@ -214,9 +197,9 @@ def _check_float32(
     results = []
     for inputs in (wide, narrow):
         outputs = function(*inputs)
-        results.append([*outputs, *_pull_back(outputs, inputs, _noise(_floats(outputs), 0), False)])
+        results.append([*outputs, *pull_back(outputs, inputs, _noise(floats(outputs), 0), False)])
     names = [f"output {i}" for i in range(len(outputs))]
-    names += [f"the gradient of argument {i}" for i in _varied(wide)]
+    names += [f"the gradient of argument {i}" for i in requiring_grad(wide)]
     for name, expected, found in zip(names, *results):
         if found.dtype == float64 or found.is_floating_point() != expected.is_floating_point():
             raise AssertionError(f"from float32 inputs, {name} is {found.dtype}")

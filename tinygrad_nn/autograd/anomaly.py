@@ -11,17 +11,8 @@ import numpy as np
 from ..graph import Node
 from ..mode import Hook
 from ..variable import Variable
-from .notes import (
-    Line,
-    Sketch,
-    Switch,
-    host_values,
-    note_of,
-    sketch_argument,
-    sketch_gradient,
-    take_note,
-    user_line,
-)
+from .notes import Line, Switch, note_of, take_note, user_line
+from .sketch import Sketch, host_values, sketch_argument, sketch_gradient
 
 _TURNS_SIGNS = ("Neg", "Sub", "Mul", "Div")  # These make a mask's -inf into inf with no overflow.
 
@@ -53,14 +44,13 @@ class _Detector(Hook):
                 grads = grad.values() if type(grad) is dict else [grad]
                 incoming = [sketch_gradient(node, g) for g in grads]
                 verb = "was given" if any(g.non_finite for g in incoming) else "made"
-                kinds = " and ".join(result.non_finite)
-                rows = {"incoming gradient": "; ".join(map(str, incoming))}
-                raise _error(
-                    f"{node.name} {verb} {kinds} in the backward pass",
-                    note_of(node).line,
-                    note_of(node).inputs,
-                    {**rows, f"gradient of input {i}": result},
-                )
+                problem = f"{node.name} {verb} {' and '.join(result.non_finite)}"
+                rows = {
+                    "incoming gradient": "; ".join(map(str, incoming)),
+                    f"gradient of input {i}": result,
+                }
+                note = note_of(node)
+                raise _error(f"{problem} in the backward pass", note.line, note.inputs, rows)
 
 
 def _non_finite(x: Any) -> list[str]:

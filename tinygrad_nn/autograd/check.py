@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,8 +20,24 @@ class GradcheckError(RuntimeError):
     """A gradient disagrees with finite differences."""
 
 
-def _floats(outputs: Any) -> tuple[Tensor, ...]:
-    return tuple(y for y in as_tuple(outputs) if isinstance(y, Tensor) and y.is_floating_point())
+def floats(outputs: Any) -> list[Tensor]:
+    """The outputs that can have a derivative."""
+    return [y for y in as_tuple(outputs) if isinstance(y, Tensor) and y.is_floating_point()]
+
+
+def requiring_grad(inputs: Sequence[Any]) -> dict[int, Tensor]:
+    """The inputs to differentiate by, under their positions."""
+    return {i: x for i, x in enumerate(inputs) if isinstance(x, Tensor) and x.requires_grad}
+
+
+def pull_back(
+    outputs: Any, inputs: Sequence[Any], weights: Sequence[Tensor], create_graph: bool
+) -> tuple[Tensor, ...]:
+    """The gradient of Σ weight·output."""
+    pairs = [(y, weight) for y, weight in zip(floats(outputs), weights) if y.requires_grad]
+    ys, seeds = [y for y, _ in pairs], [weight for _, weight in pairs]
+    xs = requiring_grad(inputs).values()
+    return grad(ys, xs, seeds, create_graph=create_graph, materialize_grads=True)
 
 
 @enable_grad()
@@ -40,17 +56,17 @@ def gradcheck(
     may reach them through a module.
     """
     inputs = as_tuple(inputs)
-    varied = {i: x for i, x in enumerate(inputs) if isinstance(x, Tensor) and x.requires_grad}
+    varied = requiring_grad(inputs)
     if not varied or any(x.dtype != float64 for x in varied.values()):
         raise ValueError("gradcheck: needs float64 inputs that require grad; use .double()")
-    tables = [derivatives(y, tuple(varied.values()), False) for y in _floats(func(*inputs))]
+    tables = [derivatives(y, tuple(varied.values()), False) for y in floats(func(*inputs))]
     for column, (i, x) in enumerate(varied.items()):
         for place in np.ndindex(*x.shape):
             value, sides = x[place].item(), []
             try:
                 for step in (eps, -eps):
                     x.data[place] = value + step
-                    sides.append([y._read("gradcheck").copy() for y in _floats(func(*inputs))])
+                    sides.append([y._read("gradcheck").copy() for y in floats(func(*inputs))])
             finally:
                 x.data[place] = value
             for row, (above, below) in enumerate(zip(*sides)):
@@ -75,14 +91,11 @@ def gradgradcheck(
         generator = Generator().manual_seed(0)
         grad_outputs = [
             randn(y.shape, dtype=float64, device=y.device, generator=generator, requires_grad=True)
-            for y in _floats(func(*inputs))
+            for y in floats(func(*inputs))
         ]
 
     def gradient(*args: Any) -> tuple[Tensor, ...]:
         xs, weights = args[: len(inputs)], args[len(inputs) :]
-        pairs = [pair for pair in zip(_floats(func(*xs)), weights) if pair[0].requires_grad]
-        varied = [x for x in xs if isinstance(x, Tensor) and x.requires_grad]
-        outputs, seeds = [y for y, _ in pairs], [weight for _, weight in pairs]
-        return grad(outputs, varied, seeds, create_graph=True, materialize_grads=True)
+        return pull_back(func(*xs), xs, weights, True)
 
     return gradcheck(gradient, (*inputs, *as_tuple(grad_outputs)), **options)

@@ -49,16 +49,17 @@ class Function:
 
     @classmethod
     def apply(cls, *args: Any) -> Any:
-        parents = [
-            node_of(x) if isinstance(x, Tensor) and mode.grad_enabled else None for x in args
-        ]
+        recording = mode.grad_enabled
+        parents = [node_of(x) if recording and isinstance(x, Tensor) else None for x in args]
         ctx = Context(tuple(parent is not None for parent in parents))
         stamps = [storage_of(x).stamp for x in args if isinstance(x, Tensor)]
         before = [stamp[0] for stamp in stamps]
         with no_grad():
-            result = cls.forward(*args) if cls.setup_context else cls.forward(ctx, *args)
             if cls.setup_context:
+                result = cls.forward(*args)
                 cls.setup_context(ctx, args, result)
+            else:
+                result = cls.forward(ctx, *args)
         if not any(parents):
             return result
         if before != [stamp[0] for stamp in stamps]:
@@ -89,7 +90,7 @@ class FunctionNode(Node):
         self.layouts = [
             (y.shape, y.dtype, y._xp) if isinstance(y, Tensor) else None for y in outputs
         ]
-        self.constant = [any(y is other for other in ctx.constants) for y in outputs]
+        self.non_differentiable = [any(y is other for other in ctx.constants) for y in outputs]
         self.outputs: dict[int, weakref.ref[Output]] = {}
         self.opaque = False  # Whether `backward` reads a value that has lost its history.
 
@@ -105,14 +106,13 @@ class FunctionNode(Node):
             return _Kept(save(self.stamps, x, x._array), source)
 
         del ctx.constants
-        attributes = {
-            name: keep(value) for name, value in vars(ctx).items() if name != "saved_tensors"
-        }
+        attributes = {name: keep(x) for name, x in vars(ctx).items() if name != "saved_tensors"}
         self.saved = ([keep(x) for x in ctx.saved_tensors], attributes)
 
     def attach(self, position: int, y: Any) -> Any:
         """An output with its place in the graph: a copy, since `forward` may return an input."""
-        if not isinstance(y, Tensor) or self.constant[position] or not y.is_floating_point():
+        is_float = isinstance(y, Tensor) and y.is_floating_point()
+        if not is_float or self.non_differentiable[position]:
             return y
         y = y.detach().clone()
         y._node = self._output(position, y._array)
@@ -138,7 +138,7 @@ class FunctionNode(Node):
         vars(ctx).update({name: restore(value) for name, value in attributes.items()})
         ctx.saved_tensors = tuple(map(restore, tensors))
         grads = [self._incoming(grad.get(i), i, recording) for i in range(len(self.layouts))]
-        with watching(Escapes(self)) if recording else nullcontext():
+        with watching(_EscapeWatcher(self)) if recording else nullcontext():
             result = self.function.backward(ctx, *grads)
         parts = list(result) if isinstance(result, tuple | list) else [result]
         if len(parts) < len(self.parents) or any(p is not None for p in parts[len(self.parents) :]):
@@ -160,11 +160,8 @@ class FunctionNode(Node):
     def _outgoing(self, part: Any, parent: Node | None, grads: list[Any], recording: bool) -> Any:
         if part is None or parent is None:
             return None
-        if (
-            not isinstance(part, Tensor)
-            or part._xp is not parent.xp
-            or not broadcasts_to(parent.shape, part.shape)
-        ):
+        on_device = isinstance(part, Tensor) and part._xp is parent.xp
+        if not (on_device and broadcasts_to(parent.shape, part.shape)):
             raise ShapeError(
                 f"{self.name}.backward must return a tensor of shape {parent.shape} on "
                 f"{parent.xp.device}, not {getattr(part, 'shape', type(part).__name__)}"
@@ -172,11 +169,9 @@ class FunctionNode(Node):
         if not recording:
             return mode.run(view_of, part._xp, part._array)  # The user may still hold the array.
         if self.opaque:
-            sources = [node_of(g) for g in grads if g is not None]
+            sources = [*self.parents, *(node_of(g) for g in grads if g is not None)]
             part = part.detach().clone()
-            part._node = Undefined(
-                [*self.parents, *sources], part._xp, tuple(part.shape), part.dtype
-            )
+            part._node = Undefined(sources, part._xp, tuple(part.shape), part.dtype)
             part._node.name = self.name
         return part
 
@@ -194,7 +189,7 @@ def _holds_values(x: Any) -> bool:
     return hasattr(x, "dtype") and x.dtype.kind == "f"
 
 
-class Escapes(Hook):
+class _EscapeWatcher(Hook):
     """Notices a `backward` that computes outside the graph, as through `.numpy()`."""
 
     def __init__(self, node: FunctionNode) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from html import escape
 from importlib.resources import files
 from itertools import pairwise
+from typing import TypeAlias
 
 from .folding import Card, Edge, View
 from .layout import arrange
@@ -12,6 +13,7 @@ from .trace import Quantity
 
 LETTER, LINE, PAD = 7.25, 16, 8  # In pixels, for the 12px monospace font of graph.css.
 SHOWN = 3  # The most outputs that a card shows.
+Text: TypeAlias = tuple[str, str, Quantity | None]  # A style, a line, and whose gradient it shows.
 
 
 def asset(name: str) -> str:
@@ -27,29 +29,32 @@ def heading(card: Card) -> str:
     return card.outputs[0].name
 
 
-def _lines(card: Card, view: View) -> list[tuple[str, str, Quantity | None]]:
-    """Each line of a card: its style, its text, and the tensor whose gradient it shows."""
+def _lines(card: Card, view: View) -> list[Text]:
+    """What is written on a card."""
     inside = f"{view.path[-1].name}." if view.path else ""  # Every name here would start so.
     named = card.kind == "box" or len(card.outputs) > 1  # Otherwise the heading has the name.
+    calls = card.steps[0].calls if card.steps else ()
     aside = [] if named or not card.outputs[0].shape else [str(card.outputs[0].shape)]
     if card.kind == "box":
         aside.append(f"{len(card.steps)} op{'s' * (len(card.steps) > 1)} inside")
-    elif card.steps and card.steps[0].calls and (module := card.steps[0].calls[-1].name):
-        aside += [] if card.steps[0].calls == view.path else [f"in {module.removeprefix(inside)}"]
-    lines: list[tuple[str, str, Quantity | None]] = [
-        ("title", heading(card).removeprefix(inside), None)
-    ]
-    lines += [("aside", " ".join(aside), None)] if aside else []
+    elif calls and calls[-1].name and calls != view.path:
+        aside.append(f"in {calls[-1].name.removeprefix(inside)}")
+    lines: list[Text] = [("title", heading(card).removeprefix(inside), None)]
+    if aside:
+        lines.append(("aside", " ".join(aside), None))
     for x in card.outputs[:SHOWN]:
-        lines += [("name", f"{x.name} {x.shape or ''}".rstrip(), None)] if named else []
-        lines += [("value", x.value.brief(), None)] if x.value else []
-        lines += [("grad", f"grad {x.grad.brief()}", x)] if x.grad else []
+        if named:
+            lines.append(("name", f"{x.name} {x.shape or ''}".rstrip(), None))
+        if x.value:
+            lines.append(("value", x.value.brief(), None))
+        if x.grad:
+            lines.append(("grad", f"grad {x.grad.brief()}", x))
     if card.outputs[SHOWN:]:
         lines.append(("aside", f"and {len(card.outputs) - SHOWN} more outputs", None))
     return [(style, _printable(text), x) for style, text, x in lines]
 
 
-def _size(lines: list[tuple[str, str, Quantity | None]]) -> tuple[float, float]:
+def _size(lines: list[Text]) -> tuple[float, float]:
     """A gradient that comes in parts needs room for its running total."""
     widths = [len(text) + (6 if x and x.parts[1:] else 0) for _, text, x in lines]
     return max(widths) * LETTER + 2 * PAD, len(lines) * LINE + PAD + 2
@@ -75,9 +80,8 @@ def svg(view: View) -> str:
         '<marker id="tn-arrow" markerUnits="userSpaceOnUse" markerWidth="8" markerHeight="6" '
         'refX="4" refY="6"><path d="M0 0H8L4 6z"/></marker>',
     ]
-    out += [
-        _edge(e, route, slots.get(e.quantity, -1)) for e, route in zip(view.edges, layout.routes)
-    ]
+    for edge, route in zip(view.edges, layout.routes):
+        out.append(_edge(edge, route, slots.get(edge.quantity, -1)))
     for card, lines, (width, height), (x, y) in zip(view.cards, texts, sizes, layout.corners):
         out.append(
             f'<g class="card {card.kind}" transform="translate({x:.0f} {y:.0f})">'

@@ -22,9 +22,10 @@ def step_section(step: Step) -> Section:
     rows += [("value", f"{y.name} = {y.value}") for y in step.outputs if y.value]
     rows += [("incoming", gradient_text(y)) for y in step.outputs]
     rows += [("saved", f"{name} = {value}") for name, value in step.saved] or [("saved", "nothing")]
-    rows += [
-        (label, text) for label, text in (("rule", step.formula), ("code", step.rules)) if text
-    ]
+    if step.formula:
+        rows.append(("rule", step.formula))
+    if step.rules:
+        rows.append(("code", step.rules))
     for parameter, part in step.parts.items():
         x = step.inputs[parameter]
         assert isinstance(x, Quantity)
@@ -67,11 +68,10 @@ class Explanation:
             "each tensor has the parts from all its uses before it passes its gradient on.",
             *([] if trace.recorded else [HINT]),
         ]
-        self._sections = [
-            (f"Step {step.number}: {title}", rows)
-            for step in trace.steps
-            for title, rows in [step_section(step)]
-        ]
+        self._sections: list[Section] = []
+        for step in trace.steps:
+            title, rows = step_section(step)
+            self._sections.append((f"Step {step.number}: {title}", rows))
         self._sections.append(("Leaves", [("gradient", gradient_text(x)) for x in trace.leaves]))
 
     def __repr__(self) -> str:
@@ -86,9 +86,8 @@ class Explanation:
         html = [f"<p>{escape(' '.join(self._preface))}</p>"]
         for i, (title, rows) in enumerate(self._sections):
             shown = len(self._sections) <= 20 or i in (0, len(self.steps))
-            html.append(
-                f"<details{' open' * shown}><summary><b>{escape(title)}</b></summary><table>"
-            )
+            html.append("<details open>" if shown else "<details>")
+            html.append(f"<summary><b>{escape(title)}</b></summary><table>")
             html += [
                 f'<tr><th {cell};font-weight:normal;opacity:.7">{label}</th>'
                 f'<td {cell};font-family:monospace;white-space:pre-wrap">{escape(text)}</td></tr>'

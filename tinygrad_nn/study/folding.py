@@ -73,7 +73,8 @@ class View:
                     cards.append(Card("port" if x.kind == "result" else x.kind, [x]))
             for x, part in uses:
                 edge = edges.setdefault((x, len(cards)), Edge(home[x], len(cards), x))
-                edge.parts += [part] if part else []
+                if part:
+                    edge.parts.append(part)
             numbers = {step.number for step in group}
             leaving = [y for y in made if not y.parts or {p.step for p in y.parts} - numbers]
             home.update(dict.fromkeys(made, len(cards)))

@@ -32,39 +32,13 @@ def arrange(sizes: Sequence[tuple[float, float]], edges: Sequence[Edge]) -> Layo
     for edge in edges:
         into[edge.target].append(edge)
         out[edge.source].append(edge)
-    row = [0] * len(sizes)  # Counted from the bottom.
-    for i in reversed(range(len(sizes))):
-        row[i] = max((row[edge.target] + 1 for edge in out[i]), default=0)
-    rows: list[list[int]] = [[] for _ in range(max(row) + 1)]
-    for i, r in enumerate(row):
-        rows[r].append(i)
-
-    origin = sum(width + GAP for width, _ in sizes) + LANE * (len(edges) + 2)  # Keeps x positive.
-    x = [origin] * len(sizes)
-    taken = [0] * len(rows)  # For each row, a bit for each lane that is in use.
-    lanes: dict[Quantity, float] = {}
-    order = {edge: k / len(group) for group in into for k, edge in enumerate(group)}
-    for r, members in enumerate(rows):
-        for i in members:
-            near = [edge for edge in out[i] if row[edge.target] == r - 1]
-            if near:  # The small shift keeps an op's arguments in order.
-                x[i] = sum(x[edge.target] + order[edge] for edge in near) / len(near)
-        members.sort(key=x.__getitem__)
-        # A leaf gives way, so that the chain of ops stays straight.
-        _spread(x, members, [sizes[i][0] + GAP for i in members], [bool(into[i]) for i in members])
-        for i in members:
-            left, right = (
-                int((x[i] + side * (sizes[i][0] + LANE) / 2) // LANE) for side in (-1, 1)
-            )
-            taken[r] |= (1 << right + 1) - (1 << left)
-            for edge in sorted(out[i], key=lambda edge: row[edge.target]):
-                passed = range(row[edge.target] + 1, r)
-                if passed and edge.quantity not in lanes:
-                    near_user = 0.8 * x[edge.target] + 0.2 * x[i]
-                    lanes[edge.quantity] = _claim_lane(taken, passed, near_user)
+    row, rows = _assign_rows(out)
+    x, lanes = _place_across([width for width, _ in sizes], into, out, row, rows)
 
     heights = [max(sizes[i][1] for i in members) for members in rows]
-    tops = list(itertools.accumulate((h + ROW_GAP for h in heights[::-1]), initial=MARGIN))[-2::-1]
+    tops: list[float] = [MARGIN] * len(rows)
+    for r in reversed(range(len(rows) - 1)):
+        tops[r] = tops[r + 1] + heights[r + 1] + ROW_GAP
     sides = [x[i] + side * w / 2 for i, (w, _) in enumerate(sizes) for side in (-1, 1)]
     sides += lanes.values()
     shift = MARGIN - min(sides)
@@ -81,10 +55,8 @@ def arrange(sizes: Sequence[tuple[float, float]], edges: Sequence[Edge]) -> Layo
         pitch = min(24, sizes[i][0] / (len(group) + 1))
         for k, edge in enumerate(sorted(group, key=arrives_from)):
             start, r = edge.source, row[edge.source]
-            points = [
-                (x[start], corners[start][1] + sizes[start][1]),
-                (x[start], tops[r] + heights[r]),
-            ]
+            bottom = corners[start][1] + sizes[start][1]
+            points = [(x[start], bottom), (x[start], tops[r] + heights[r])]
             if r > row[i] + 1:
                 lane = lanes[edge.quantity]
                 points += [(lane, tops[r - 1]), (lane, tops[row[i]] - ROW_GAP)]
@@ -92,6 +64,50 @@ def arrange(sizes: Sequence[tuple[float, float]], edges: Sequence[Edge]) -> Layo
             routes[edge] = [(across + shift, down) for across, down in points]
     width, height = max(sides) + shift + MARGIN, tops[0] + heights[0] + MARGIN
     return Layout(width, height, corners, [routes[edge] for edge in edges])
+
+
+def _assign_rows(out: list[list[Edge]]) -> tuple[list[int], list[list[int]]]:
+    """The row of each card, counted from the bottom, and the cards of each row."""
+    row = [0] * len(out)
+    for i in reversed(range(len(out))):
+        row[i] = max((row[edge.target] + 1 for edge in out[i]), default=0)
+    rows: list[list[int]] = [[] for _ in range(max(row) + 1)]
+    for i, r in enumerate(row):
+        rows[r].append(i)
+    return row, rows
+
+
+def _place_across(
+    widths: list[float],
+    into: list[list[Edge]],
+    out: list[list[Edge]],
+    row: list[int],
+    rows: list[list[int]],
+) -> tuple[list[float], dict[Quantity, float]]:
+    """The x of each card's middle, and of the lane of each tensor that needs one."""
+    origin = sum(w + GAP for w in widths) + LANE * (sum(map(len, out)) + 2)  # Keeps x positive.
+    x = [origin] * len(widths)
+    taken = [0] * len(rows)  # For each row, a bit for each lane that is in use.
+    lanes: dict[Quantity, float] = {}
+    order = {edge: k / len(group) for group in into for k, edge in enumerate(group)}
+    for r, members in enumerate(rows):
+        for i in members:
+            near = [edge for edge in out[i] if row[edge.target] == r - 1]
+            if near:  # The small shift keeps an op's arguments in order.
+                x[i] = sum(x[edge.target] + order[edge] for edge in near) / len(near)
+        members.sort(key=x.__getitem__)
+        # A leaf gives way, so that the chain of ops stays straight.
+        _spread(x, members, [widths[i] + GAP for i in members], [bool(into[i]) for i in members])
+        for i in members:
+            reach = (widths[i] + LANE) / 2
+            left, right = int((x[i] - reach) // LANE), int((x[i] + reach) // LANE)
+            taken[r] |= (1 << right + 1) - (1 << left)
+            for edge in sorted(out[i], key=lambda edge: row[edge.target]):
+                passed = range(row[edge.target] + 1, r)
+                if passed and edge.quantity not in lanes:
+                    near_user = 0.8 * x[edge.target] + 0.2 * x[i]
+                    lanes[edge.quantity] = _claim_lane(taken, passed, near_user)
+    return x, lanes
 
 
 def _spread(x: list[float], members: list[int], widths: list[float], firm: list[bool]) -> None:
@@ -113,6 +129,7 @@ def _spread(x: list[float], members: list[int], widths: list[float], firm: list[
 def _claim_lane(taken: list[int], rows: range, x: float) -> float:
     """Take the lane nearest to x that is free in all these rows."""
     used, wanted = functools.reduce(operator.or_, taken[rows.start : rows.stop]), int(x // LANE)
+    # The nearest bit that is 0 in `used`, at or below the wanted one, and at or above it.
     below = (~used & (1 << wanted + 1) - 1).bit_length() - 1
     above = wanted + ((used >> wanted) + 1 & ~(used >> wanted)).bit_length() - 1
     lane = below if wanted - below <= above - wanted else above

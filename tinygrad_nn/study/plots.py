@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._tensor import Tensor
 from ..autograd import grad
-from ..autograd.notes import host_values
+from ..autograd.sketch import host_values
 from ..backend.namespace import Array
 from ..creation import as_tensor, tensor
 from ..errors import ShapeError, require
 from ..mode import enable_grad, no_grad
 from ..nn.module import Module
-from .layers import evaluating, layer_statistics
+from .layers import layer_statistics
+from .probing import evaluating
 
 
 def _axes(ax: Any, count: int = 1, size: tuple[float, float] = (5.5, 4.5)) -> Any:
@@ -118,22 +119,10 @@ def plot_surface(
         with no_grad():
             return float(loss(like.new_tensor(point)))
 
-    paths = {}
-    for name, make in optimizers.items():
-        w = like.new_tensor(origin).requires_grad_()
-        optimizer, path = make([w]), [origin]
-
-        def evaluate(w: Tensor = w) -> Tensor:
-            with enable_grad():
-                value = loss(w)
-            (w.grad,) = grad(value, w)  # Not backward(), which would reach other tensors' .grad.
-            return value
-
-        for _ in range(steps):
-            optimizer.step(evaluate)
-            path.append(host_values(w).copy())
-        paths[name] = np.array(path)
-
+    paths = {
+        name: np.array([origin, *_descend(loss, like.new_tensor(origin), make, steps)])
+        for name, make in optimizers.items()
+    }
     settled = {name for name, path in paths.items() if height(path[-1]) <= height(origin)}
     covered = np.concatenate([origin[None], *(paths[name] for name in settled)])
     low, high = _around(covered, 0.25) if limits is None else np.transpose(limits)
@@ -144,10 +133,26 @@ def plot_surface(
     levels = np.unique(np.quantile(heights.compressed(), np.linspace(0, 1, 16) ** 2))
     ax.contour(grid[..., 0], grid[..., 1], heights, levels, colors="0.7", linewidths=0.8)
     for name, points in paths.items():
-        ax.plot(
-            *points.T, ".-", markersize=4, label=name if name in settled else f"{name} (diverges)"
-        )
+        label = name if name in settled else f"{name} (diverges)"
+        ax.plot(*points.T, ".-", markersize=4, label=label)
     ax.plot(*origin, "ko", label="start")
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), xlabel="w[0]", ylabel="w[1]")
     ax.legend()
     return ax
+
+
+def _descend(
+    loss: Callable[[Tensor], Tensor], w: Tensor, make: Callable[[list[Tensor]], Any], steps: int
+) -> Iterator[Array]:
+    """Where w is after each step of the optimizer that `make` gives."""
+    optimizer = make([w.requires_grad_()])
+
+    def evaluate() -> Tensor:
+        with enable_grad():
+            value = loss(w)
+        (w.grad,) = grad(value, w)  # Not backward(), which would reach other tensors' .grad.
+        return value
+
+    for _ in range(steps):
+        optimizer.step(evaluate)
+        yield host_values(w).copy()

@@ -104,14 +104,15 @@ class _Recording(Hook):
             return
         calls = _module_calls()
         names = {id(x): name for name, x in reversed(_variables(user_frame()).items())}
-        note.calls, note.constants = tuple(call for call, _ in calls), []
+        constants = {}
         for i, x in enumerate(inputs):
             if isinstance(x, Tensor) and x._node:
                 source = note_of(x._node)
                 source.name = source.name or names.get(id(x), "")
             elif isinstance(x, Tensor):  # It belongs outside the first call that was handed it.
                 handed = (n for n, (_, args) in enumerate(calls) if _is_among(x, args))
-                note.constants.append((i, names.get(id(x), ""), next(handed, len(calls))))
+                constants[i] = names.get(id(x), ""), next(handed, len(calls))
+        note.calls, note.constants = tuple(call for call, _ in calls), constants
 
 
 _RECORDING = _Recording()

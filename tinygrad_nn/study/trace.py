@@ -8,19 +8,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._tensor import Tensor
-from ..autograd.notes import (
-    Line,
-    Sketch,
-    maker,
-    note_of,
-    sketch_argument,
-    sketch_gradient,
-)
+from ..autograd.notes import Line, maker, note_of
+from ..autograd.sketch import Sketch, sketch_argument, sketch_gradient
 from ..backward import differentiate, seed
 from ..gradients import accumulate, dense
 from ..graph import Node, ancestors
 from ..mode import Hook, mode, watching
-from .anatomy import Anatomy, dissect
+from .anatomy import dissect
 from .recording import Call, Names, callers_names
 
 MAX_NODES = 5000
@@ -113,37 +107,34 @@ def _quantity(node: Node, names: Names) -> Quantity:
     note = note_of(node)
     name, tensor = names.get(id(node), (note.name, node.owner and node.owner()))
     value = note.value or (None if tensor is None else Sketch(tensor))
-    return Quantity(
-        "result" if node.parents else "leaf", note.path or name, tuple(node.shape), value
-    )
+    kind = "result" if node.parents else "leaf"
+    return Quantity(kind, note.path or name, tuple(node.shape), value)
 
 
 def _step(number: int, node: Node, quantities: dict[Node, Quantity], names: Names) -> Step:
-    note, parts = note_of(node), dissect(node)
-    saved = [(name, sketch_argument(x)) for name, x in parts.saved]
-    step = Step(number, node.name, parts.formula, parts.rules, note.line, note.calls, saved)
-    if parts.output is not None:
-        quantities[node].value = quantities[node].value or Sketch(parts.output)
-    for i, (parameter, parent) in enumerate(zip(parts.parameters, node.parents)):
-        seen = note.inputs[i] if note.inputs else _saved_input(parts, saved, i)
+    note, anatomy = note_of(node), dissect(node)
+    saved = [(name, sketch_argument(x)) for name, x in anatomy.saved]
+    step = Step(number, node.name, anatomy.formula, anatomy.rules, note.line, note.calls, saved)
+    if anatomy.output is not None:
+        quantities[node].value = quantities[node].value or Sketch(anatomy.output)
+    for i, (parameter, parent) in enumerate(zip(anatomy.parameters, node.parents)):
+        if note.inputs:
+            seen = note.inputs[i]
+        else:  # The forward pass was not recorded, so only what the op saved is known.
+            seen = dict(saved)[parameter] if i in anatomy.inputs else "…"
         if parent is not None:
             x = step.inputs[parameter] = quantities[parent]
             x.value = seen if isinstance(seen, Sketch) else x.value
         elif isinstance(seen, Sketch):
-            known = names.get(id(parts.inputs.get(i)), ("",))[0]
-            name, depth = next((c[1:] for c in note.constants if c[0] == i), (known, 0))
-            step.inputs[parameter] = Quantity(
-                "constant", name or known or parameter, seen.shape, seen, note.calls[:depth]
-            )
+            name_then, depth = note.constants.get(i, ("", 0))
+            name_now, _ = names.get(id(anatomy.inputs.get(i)), ("", None))
+            name, calls = name_then or name_now or parameter, note.calls[:depth]
+            step.inputs[parameter] = Quantity("constant", name, seen.shape, seen, calls)
         elif seen != "None":
             step.inputs[parameter] = seen
-            if parts.operands[i] and seen != "…":
+            if anatomy.operands[i] and seen != "…":
                 step.numbers.append(f"{parameter}={seen}")
     return step
-
-
-def _saved_input(parts: Anatomy, saved: list[tuple[str, Sketch | str]], i: int) -> Sketch | str:
-    return dict(saved)[parts.parameters[i]] if i in parts.inputs else "…"
 
 
 def _place_parameters(leaves: dict[Node, Quantity], steps: list[Step]) -> None:

@@ -78,9 +78,8 @@ def _section(card: Card) -> Section:
     rows = []
     if card.steps:
         ops = dict.fromkeys(step.op for step in card.steps)
-        rows.append(
-            ("steps", f"{card.steps[-1].number} to {card.steps[0].number}: {', '.join(ops)}")
-        )
+        first, last = card.steps[-1].number, card.steps[0].number
+        rows.append(("steps", f"{first} to {last}: {', '.join(ops)}"))
     rows += [("value", f"{x.name} = {x.value}") for x in card.outputs if x.value]
     rows += [("incoming" if card.steps else "gradient", gradient_text(x)) for x in card.outputs]
     rows += [("result", gradient_text(x)) for x in card.leaves]
