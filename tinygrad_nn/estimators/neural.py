@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 from sklearn.base import RegressorMixin
 from sklearn.model_selection import train_test_split
 from sklearn.utils import check_random_state, check_scalar
@@ -20,12 +19,11 @@ from .. import nn, optim
 from .._tensor import Tensor
 from ..backend.namespace import Array
 from ..backend.random import get_rng_state, manual_seed, set_rng_state
-from ..creation import zeros
 from ..mode import no_grad
 from ..nn import functional as F
 from ..training import Score, fit
-from ..variable import wrap
 from .base import Classifier, Estimator
+from .network import Batches, Network
 
 ACTIVATIONS = {
     name.lower(): getattr(nn, name)
@@ -41,70 +39,6 @@ OPTIMIZERS = {  # Each with its usual learning rate.
     "momentum": (partial(optim.SGD, momentum=0.9), 0.01),
     "sgd": (optim.SGD, 0.01),
 }
-
-
-class Network(nn.Module):
-    """An MLP for a dense batch, or for the values, column indices and row starts of a CSR one.
-
-    Its first weight has a row for each feature, so that a sparse batch touches only a few rows.
-    """
-
-    def __init__(self, sizes: Sequence[int], activation: type[nn.Module], dropout: float) -> None:
-        super().__init__()
-        self.weight, self.bias = nn.Parameter(zeros(*sizes[:2])), nn.Parameter(zeros(sizes[1]))
-        self.rest, self.matrices = nn.Sequential(), [self.weight]
-        for n, m in itertools.pairwise(sizes[1:]):
-            self.rest.append(activation())
-            if dropout:
-                self.rest.append(nn.Dropout(dropout))
-            self.rest.append(layer := nn.Linear(n, m))
-            self.matrices.append(layer.weight)
-        linear = len(sizes) == 2
-        self.input_dropout = dropout if linear else 0.0
-        for matrix in [] if linear else self.matrices:  # A linear model has no symmetry to break.
-            nn.init.xavier_uniform_(matrix)
-
-    def forward(self, x: Tensor, ids: Tensor | None = None, starts: Tensor | None = None) -> Tensor:
-        x = F.dropout(x, self.input_dropout, self.training)
-        if ids is None:
-            x = x @ self.weight
-        else:
-            x = F.embedding_bag(
-                ids, self.weight, starts, mode="sum", sparse=True, per_sample_weights=x
-            )
-        return self.rest(x + self.bias)  # type: ignore[no-any-return]
-
-
-class Batches:
-    """The rows of X as arguments for a Network, each batch followed by its part of every y."""
-
-    def __init__(self, X: Any, *ys: Array, size: int, random: Any = None) -> None:
-        self.X, self.ys, self.size, self.random = X, ys, size, random
-        self.room = 0
-        if sparse.issparse(X):  # Nearly all batches fit this many values, so one trace serves them.
-            counts, rows = np.diff(X.indptr), min(size, X.shape[0])
-            self.room = 1 + int(rows * counts.mean() + 3 * math.sqrt(rows) * counts.std())
-
-    def __len__(self) -> int:
-        return len(range(0, self.X.shape[0], self.size))
-
-    def __iter__(self) -> Iterator[list[Tensor]]:
-        X, n = self.X, self.X.shape[0]
-        order = np.arange(n) if self.random is None else self.random.permutation(n)
-        if self.room and self.random is not None:
-            X = X[order]  # One call for the epoch: SciPy takes long over each.
-        for at in range(0, n, self.size):
-            rows = order[at : at + self.size]
-            parts = self._padded(X, at) if self.room else [X.take(rows, 0)]
-            yield [wrap(part) for part in (*parts, *(y.take(rows, 0) for y in self.ys))]
-
-    def _padded(self, X: Any, at: int) -> list[Array]:
-        """A stretch of CSR rows, the last filled out with zeros to a multiple of `room` values."""
-        ends = X.indptr[at : at + self.size + 1].astype(np.int64)
-        span, filling = slice(ends[0], ends[-1]), (ends[0] - ends[-1]) % self.room
-        values = np.concatenate([X.data[span], np.zeros(filling, X.dtype)])
-        ids = np.concatenate([X.indices[span], np.zeros(filling, np.int64)])
-        return [values, ids, ends[:-1] - ends[0]]
 
 
 def _choose(name: str, value: Any, choices: Mapping[str, Any]) -> Any:
@@ -146,28 +80,38 @@ class _Neural(Estimator):
         self.random_state, self.device = random_state, device
         self.compile, self.verbose = compile, verbose
 
-    def _train(self, X: Any, y: Array, outputs: int, strata: Array | None) -> Self:
-        hidden = np.ravel(self.hidden_layer_sizes).tolist()
-        for size in hidden:
+    def _check_numbers(self) -> None:
+        for size in np.ravel(self.hidden_layer_sizes).tolist():
             check_scalar(size, "each of hidden_layer_sizes", Integral, min_val=1)
-        for name in ("batch_size", "epochs", "patience"):
-            if getattr(self, name) is not None or name == "batch_size":
+        check_scalar(self.batch_size, "batch_size", Integral, min_val=1)
+        for name in ("epochs", "patience"):
+            if getattr(self, name) is not None:
                 check_scalar(getattr(self, name), name, Integral, min_val=1)
         for name, limit in (("l1", math.inf), ("l2", math.inf), ("dropout", 1)):
             bounds = {"min_val": 0, "max_val": limit, "include_boundaries": "left"}
             check_scalar(getattr(self, name), name, Real, **bounds)
-        activation = _choose("activation", self.activation, ACTIVATIONS)
-        rule, usual_lr = _choose("optimizer", self.optimizer, OPTIMIZERS)
-        loss = self.loss or next(iter(self._losses))
-        error, l1 = loss if callable(loss) else _choose("loss", loss, self._losses), float(self.l1)
 
-        random, validation = check_random_state(self.random_state), None
+    def _batches(
+        self, X: Any, y: Array, strata: Array | None, random: Any
+    ) -> tuple[Batches, Batches | None]:
+        """Those to train on and, for early stopping, those that are held out."""
+        validation = None
         if self.patience is not None:
             X, held_X, y, held_y = train_test_split(
                 X, y, test_size=self.validation_fraction, stratify=strata, random_state=random
             )
             validation = Batches(held_X, held_y, size=self.batch_size)
-        train = Batches(X, y, size=self.batch_size, random=random)
+        return Batches(X, y, size=self.batch_size, random=random), validation
+
+    def _train(self, X: Any, y: Array, outputs: int, strata: Array | None) -> Self:
+        self._check_numbers()
+        hidden, l1 = np.ravel(self.hidden_layer_sizes).tolist(), float(self.l1)
+        activation = _choose("activation", self.activation, ACTIVATIONS)
+        rule, usual_lr = _choose("optimizer", self.optimizer, OPTIMIZERS)
+        loss = self.loss or next(iter(self._losses))
+        error = loss if callable(loss) else _choose("loss", loss, self._losses)
+        random = check_random_state(self.random_state)
+        train, validation = self._batches(X, y, strata, random)
 
         def penalised(output: Tensor, target: Tensor) -> Any:
             value = error(output, target)
@@ -178,11 +122,7 @@ class _Neural(Estimator):
             manual_seed(random.randint(2**31))
             model = Network([X.shape[1], *hidden, outputs], activation, float(self.dropout))
             model.to(self.device)
-            others = [p for p in model.parameters() if p not in set(model.matrices)]
-            groups = [
-                {"params": model.matrices, "weight_decay": 2 * float(self.l2)},
-                {"params": others},
-            ]
+            groups = model.parameter_groups(weight_decay=2 * float(self.l2))
             lr = usual_lr * (1 if hidden else 10) if self.lr is None else self.lr
             self.history_ = fit(
                 model,
@@ -214,6 +154,7 @@ class _Neural(Estimator):
         return super()._checked(*data, order="C", **options)
 
     def _affine(self) -> tuple[Array, Array]:
+        """The w and b of a linear model, whose outputs are X·wᵀ + b."""
         if len(self.model_.rest):
             raise AttributeError("coef_ and intercept_ need a linear model: hidden_layer_sizes=()")
         return self.model_.weight.numpy(force=True).T, self.model_.bias.numpy(force=True)

@@ -30,7 +30,8 @@ class Run:
         settings: dict[str, Any],
     ) -> None:
         self.parts: dict[str, Any] = {"model": model, "optimizer": optimizer}
-        self.parts |= {"scheduler": scheduler} if scheduler else {}
+        if scheduler:
+            self.parts["scheduler"] = scheduler
         owners = [*loaders, *(getattr(loader, "sampler", None) for loader in loaders)]
         generators = [default_generator, *(getattr(x, "generator", None) for x in owners)]
         self.generators = [x for x in generators if isinstance(x, Generator)]
@@ -65,17 +66,18 @@ class Run:
 
     def open(self, path: Path, resume: bool) -> None:
         """Carry on from the file if there is one. Only rank 0 needs to see it."""
-        state = None
+        found = []  # A list, since the file itself may hold None.
         if self.rank == 0:
             if not path.parent.is_dir():
                 raise FileNotFoundError(f"fit: there is no directory {path.parent}; create it")
             if path.exists() and not resume:
                 raise FileExistsError(f"fit: {path} exists; pass resume=True, or delete it")
-            state = {"file": load(path)} if path.exists() else None
-        state = distributed.broadcast(state) if self.parallel else state
-        if state is None:
+            found = [load(path)] if path.exists() else []
+        if self.parallel:
+            found = distributed.broadcast(found)
+        if not found:
             return
-        saved = state["file"]
+        (saved,) = found
         if not isinstance(saved, dict) or "settings" not in saved:
             raise ValueError(f"fit: {path} is not a checkpoint that fit wrote")
         for name, value in self.settings.items():

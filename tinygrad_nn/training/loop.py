@@ -18,10 +18,11 @@ from ..nn.module import Module
 from ..optim import Optimizer
 from ..optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 from . import steps
+from .arguments import check_schedule, make_goal, refuse, score_names
 from .checkpoint import Run, snapshot
 from .history import History
 from .scores import Means, Score, batches, evaluate
-from .stopping import Fallback, Goal, noting_ctrl_c
+from .stopping import Fallback, noting_ctrl_c
 
 READ_EVERY = 16  # Steps between two looks at the loss.
 
@@ -56,21 +57,23 @@ def fit(
     and `resume` carries on from it if it exists. Ctrl-C finishes the step and returns. A loss that
     is not finite raises `Diverged`. `compile=None` compiles runs that are long enough to gain.
     """
-    _refuse(isinstance(loss, type), "loss is a class; make one, as in nn.CrossEntropyLoss()")
-    _refuse(not isinstance(metrics, Mapping | None), "give metrics as a dict, {name: function}")
-    metrics, shards = dict(metrics or {}), train if isinstance(train, ShardedLoader) else None
+    refuse(isinstance(loss, type), "loss is a class; make one, as in nn.CrossEntropyLoss()")
+    refuse(not isinstance(metrics, Mapping | None), "give metrics as a dict, {name: function}")
+    metrics = dict(metrics or {})
+    shards = train if isinstance(train, ShardedLoader) else None
     parameters, parallel = optimizer._parameters(), shards is not None
-    names = _score_names(metrics, validation is not None)
-    goal = _goal(names, monitor, mode, patience, min_delta)
-    _check_schedule(scheduler, schedule_every, optimizer, goal)
-    _refuse(epochs < 0, f"epochs must not be negative, got {epochs}")
-    _refuse(set(parameters).isdisjoint(model.parameters()), "the optimizer has another model")
-    _refuse(resume and checkpoint is None, "resume needs a checkpoint path")
-    _refuse(compile and parallel, "a data-parallel step cannot be compiled; leave out compile")
+    names = score_names(metrics, validation is not None)
+    goal = make_goal(names, monitor, mode, patience, min_delta)
+    check_schedule(scheduler, schedule_every, optimizer, goal)
+    refuse(epochs < 0, f"epochs must not be negative, got {epochs}")
+    refuse(set(parameters).isdisjoint(model.parameters()), "the optimizer has another model")
+    refuse(resume and checkpoint is None, "resume needs a checkpoint path")
+    refuse(compile and parallel, "a data-parallel step cannot be compiled; leave out compile")
 
     step = steps.make_step(model, loss, optimizer, list(metrics.values()), max_grad_norm, shards)
     length = _length(train)
-    unasked = compile is None and not parallel and steps.compiling_pays(epochs * length, parameters)
+    may_choose = compile is None and not parallel
+    unasked = may_choose and steps.compiling_pays(epochs * length, parameters)
     if compile or unasked:
         step = steps.compiled(step, asked=not unasked)
 
@@ -84,7 +87,8 @@ def fit(
     if not model.training:  # Otherwise, a part that is in eval mode is meant to stay so.
         model.train()
 
-    done, fallback, hidden = len(history["loss"]), Fallback(run), not progress or run.rank > 0
+    done, fallback = len(history["loss"]), Fallback(run)
+    hidden = not progress or run.rank > 0
     bar = tqdm(total=epochs * length or None, initial=done * length, unit="step", disable=hidden)
     found: dict[str, float] = {}
     with bar, enable_grad(), noting_ctrl_c(not parallel) as pressed, warnings.catch_warnings():
@@ -146,42 +150,6 @@ def fit(
         model.load_state_dict(run.best)
     model.eval()
     return history
-
-
-def _refuse(wrong: object, message: str) -> None:
-    if wrong:
-        raise ValueError(f"fit: {message}")
-
-
-def _score_names(metrics: Mapping[str, Score], validated: bool) -> list[str]:
-    taken = any(name in ("loss", "lr") or name.startswith("val_") for name in metrics)
-    _refuse(taken, f"a metric cannot be named 'loss', 'lr' or 'val_...', as in {list(metrics)}")
-    names = ["loss", *metrics]
-    return names + [f"val_{name}" for name in names if validated]
-
-
-def _goal(
-    names: list[str], monitor: str | None, mode: str | None, patience: int | None, min_delta: float
-) -> Goal:
-    monitor = monitor or ("val_loss" if "val_loss" in names else "loss")
-    mode = mode or ("min" if monitor in ("loss", "val_loss") else None)
-    _refuse(patience is not None and patience < 1, f"patience must be at least 1, not {patience}")
-    _refuse(min_delta < 0, f"min_delta must not be negative, got {min_delta}")
-    _refuse(monitor not in names, f"monitor must be one of {names}, not {monitor!r}")
-    _refuse(mode not in ("min", "max"), f"say which {monitor} is best, with mode='min' or 'max'")
-    return Goal(monitor, mode, patience, min_delta)
-
-
-def _check_schedule(
-    scheduler: LRScheduler | None, every: str, optimizer: Optimizer, goal: Goal
-) -> None:
-    allowed = ("epoch",) if isinstance(scheduler, ReduceLROnPlateau) else ("epoch", "step")
-    advice = "use 'epoch' or, except on a plateau, 'step'"
-    _refuse(every not in allowed, f"schedule_every={every!r}; {advice}")
-    if isinstance(scheduler, ReduceLROnPlateau):
-        _refuse(scheduler.mode != goal.mode, f"the scheduler needs mode={goal.mode!r}")
-    if scheduler:
-        _refuse(scheduler.optimizer is not optimizer, "the scheduler has another optimizer")
 
 
 def _length(data: Any) -> int:

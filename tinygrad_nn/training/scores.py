@@ -13,6 +13,7 @@ from ..backend.devices import CPU
 from ..distributed import ShardedLoader
 from ..mode import no_grad
 from ..nn.module import Module
+from ..nn.utils.modes import restoring_modes
 from ..utils.data import Dataset, IterableDataset
 
 Score = Callable[[Any, Any], Any]  # (output, target) -> a mean over the batch.
@@ -35,16 +36,12 @@ def evaluate(
 ) -> dict[str, float]:
     """The means of "loss" and of each metric over all examples, with dropout and the like off."""
     scores = {"loss": loss, **(metrics or {})}
-    modes, means = [(module, module.training) for module in model.modules()], Means(data)
-    try:
+    means = Means(data)
+    with restoring_modes(model.modules()), no_grad():
         model.eval()
-        with no_grad():
-            for examples, (*inputs, target) in batches(model, data):
-                output = model(*inputs)
-                means.add(examples, [score(output, target) for score in scores.values()])
-    finally:
-        for module, training in modes:
-            module.training = training
+        for examples, (*inputs, target) in batches(model, data):
+            output = model(*inputs)
+            means.add(examples, [score(output, target) for score in scores.values()])
     return dict(zip(scores, means.read()))
 
 

@@ -17,6 +17,7 @@ from .scores import Score
 
 Step = Callable[..., list[Any]]  # (*inputs, target) -> each score.
 COMPILE_ABOVE = 7.5e7  # See `compiling_pays`.
+REPEATS = 3  # How often in a row a batch's shapes must recur before they are compiled for.
 
 
 def make_step(
@@ -60,13 +61,17 @@ def compiled(step: Step, asked: bool) -> Step:
     from ..compiler import compile
 
     fast: Step = compile(step)
+    if asked:
+        return fast
     usual, streak = None, 0
 
     def choose(*batch: Any) -> list[Any]:
         nonlocal usual, streak
         shapes = [x.shape if isinstance(x, Tensor) else None for x in batch]
-        if streak < 3:
-            usual, streak = shapes, streak + 1 if shapes == usual else 0
-        return (fast if streak == 3 and shapes == usual and None not in shapes else step)(*batch)
+        if streak < REPEATS:
+            streak = streak + 1 if shapes == usual else 0
+            usual = shapes
+        settled = streak == REPEATS and shapes == usual and None not in shapes
+        return fast(*batch) if settled else step(*batch)
 
-    return fast if asked else choose
+    return choose

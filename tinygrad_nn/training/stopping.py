@@ -23,7 +23,8 @@ class Goal(NamedTuple):
 
     def improved(self, history: History) -> bool:
         """Whether the latest epoch beats the best one."""
-        sign, values = 1 if self.mode == "min" else -1, history[self.monitor]
+        sign = 1 if self.mode == "min" else -1
+        values = history[self.monitor]
         best = sign * values[history.best_epoch - 1] if history.best_epoch else math.inf
         return sign * values[-1] < best - self.min_delta
 
@@ -83,11 +84,12 @@ def noting_ctrl_c(wanted: bool) -> Iterator[list[int]]:
         pressed.append(number)
         signal.signal(signal.SIGINT, usual)
 
-    wanted &= threading.current_thread() is threading.main_thread()
-    if wanted := wanted and signal.getsignal(signal.SIGINT) is usual:
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    noting = wanted and in_main_thread and signal.getsignal(signal.SIGINT) is usual
+    if noting:
         signal.signal(signal.SIGINT, note)
     try:
         yield pressed
     finally:
-        if wanted:
+        if noting:
             signal.signal(signal.SIGINT, usual)
