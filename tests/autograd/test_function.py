@@ -151,3 +151,20 @@ def test_gradients_that_do_not_fit_are_refused(backward, message):
     with pytest.raises(RuntimeError, match=f"Custom.backward.*{message}"):
         function(lambda ctx, x, n: x * n, backward)(x, 2).sum().backward()
     assert x.grad is None
+
+
+@pytest.mark.parametrize("name", ["constants", "non_differentiable", "outputs"])
+def test_an_attribute_of_ctx_reaches_backward_whatever_its_name(name):
+    class Scale(tn.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            setattr(ctx, name, (2.0, 3.0))
+            return x * 5
+
+        @staticmethod
+        def backward(ctx, grad):
+            return grad * sum(getattr(ctx, name))
+
+    x = tn.ones(1, requires_grad=True)
+    Scale.apply(x).backward()
+    assert x.grad.item() == 5

@@ -26,13 +26,13 @@ class Context:
 
     def __init__(self, needs_input_grad: tuple[bool, ...]) -> None:
         self.needs_input_grad = needs_input_grad
-        self.constants: tuple[Tensor, ...] = ()
+        self._non_differentiable: tuple[Tensor, ...] = ()  # Private: other names are the user's.
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
         self.saved_tensors = tensors
 
     def mark_non_differentiable(self, *outputs: Tensor) -> None:
-        self.constants = outputs
+        self._non_differentiable = outputs
 
 
 class Function:
@@ -90,7 +90,8 @@ class FunctionNode(Node):
         self.layouts = [
             (y.shape, y.dtype, y._xp) if isinstance(y, Tensor) else None for y in outputs
         ]
-        self.non_differentiable = [any(y is other for other in ctx.constants) for y in outputs]
+        marked = vars(ctx).pop("_non_differentiable")
+        self.non_differentiable = [any(y is other for other in marked) for y in outputs]
         self.outputs: dict[int, weakref.ref[Output]] = {}
         self.opaque = False  # Whether `backward` reads a value that has lost its history.
 
@@ -105,7 +106,6 @@ class FunctionNode(Node):
                 self.opaque = True
             return _Kept(save(self.stamps, x, x._array), source)
 
-        del ctx.constants
         attributes = {name: keep(x) for name, x in vars(ctx).items() if name != "saved_tensors"}
         self.saved = ([keep(x) for x in ctx.saved_tensors], attributes)
 
