@@ -28,25 +28,28 @@ class Source:
         self.scope = {"xp": plan.xp, "np": np, "inf": np.inf, "nan": np.nan, "Rows": Rows}
         self.lines: list[str] = []
         self.local = set(plan.inputs)  # The buffers that are variables of the function so far.
+        self.section, self.origin = "", ("", 0)  # What the latest comments have announced.
         last_use = {b: i for i, step in enumerate(plan.steps) for b in (*step.reads, *step.writes)}
-        section, origin = "", ("", 0)
         for i, step in enumerate(plan.steps):
             if type(step) is Step:
-                if step.section != section:
-                    section = step.section
-                    self.lines += ["", f"# ---- {section} ----"]
-                if step.origin and (step.origin, step.call) != origin:
-                    origin = step.origin, step.call
-                    self.lines.append(f"# {step.origin}")
+                self._headings(step)
                 self._step(step)
             else:
                 self._loops(step)
             self._release([b for b in dict.fromkeys(step.reads) if last_use[b] == i])
         self.lines += ["", f"return {self._text(tuple(plan.outputs))}"]
         older = [*plan.inputs, *(buffer for buffer in last_use if buffer.kind == "state")]
-        inputs = [f"# {buffer.name}: {_describe(buffer)}" for buffer in older]
+        legend = [f"# {buffer.name}: {_describe(buffer)}" for buffer in older]
         head = f"def step({', '.join(buffer.name for buffer in plan.inputs)}):\n"
-        self.text = head + "".join(f"    {line}".rstrip() + "\n" for line in inputs + self.lines)
+        self.text = head + "".join(f"    {line}".rstrip() + "\n" for line in legend + self.lines)
+
+    def _headings(self, step: Step) -> None:
+        if step.section != self.section:
+            self.section = step.section
+            self.lines += ["", f"# ---- {step.section} ----"]
+        if step.origin and (step.origin, step.call) != self.origin:
+            self.origin = step.origin, step.call
+            self.lines.append(f"# {step.origin}")
 
     def _release(self, done: list[Buffer]) -> None:
         if names := [buffer.name for buffer in done if buffer in self.local and not buffer.lasts]:
@@ -147,7 +150,7 @@ class Listing(Source):
             if not (new and not buffer.shape and type(step.args[0]) in (int, float)):
                 return super()._statement(step)
             value = f"xp.full((), {args[0]}, {self._text(buffer.dtype)})"
-        elif new and (buffer.shape or self.writes[buffer] == 1):  # NumPy's 0-d result is read-only.
+        elif new and (buffer.shape or self.writes[buffer] == 1):  # A scalar cannot be written to.
             value = f" {symbol} ".join(args) if symbol else f"xp.{step.name}({', '.join(args)})"
         elif symbol in ("+", "-", "*", "/", "^") and out.text == "{}" and args[0] == buffer.name:
             return f"{args[0]}{'[...]' * (buffer.kind == 'state')} {symbol}= {args[1]}"

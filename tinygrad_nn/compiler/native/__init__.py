@@ -2,7 +2,8 @@
 
 lowering.py chooses a kernel for each step. codegen.py writes those of fused loops. Matrix products
 (products.py) and row sums (rows.py) use the fixed kernels of kernels.py. All are written in the
-vector operations of lanes.py, compiled and stored by cache.py, and run by team.py.
+vector operations of lanes.py, and compiled and stored by cache.py. launch.py lays out their
+arguments, and the threads of team.py run them.
 """
 
 from .launch import bundle

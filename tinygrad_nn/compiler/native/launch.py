@@ -54,7 +54,9 @@ def shares(count: int, cycles: float, unit: int = 1) -> list[range]:
 class Launch:
     """A kernel's source, and a table of words for each thread that will run it."""
 
-    def __init__(self, source: str, tables: list[list[Any]], overwrites: Any = ()) -> None:
+    def __init__(
+        self, source: str, tables: list[list[Any]], overwrites: Sequence[tuple[Buffer, Buffer]] = ()
+    ) -> None:
         self.source, self.tables = source, tables
         self.shared = len(tables) > 1  # Whether to wake the workers, or do every part here.
         self.overwrites = overwrites  # Pairs (result, operand) that may be the same memory.

@@ -149,23 +149,20 @@ class Products:
 
     def _add(self, a: Matrices, b: Matrices, c: Matrices, out: Ref, call: int) -> None:
         m, k, n = _count(a.rows), _count(a.columns), _count(b.columns)
-        of_a, of_b = _cut(a.columns), _cut(b.rows)
+        of_a, of_b = _per_thread(a.columns), _per_thread(b.rows)
         if of_a and of_b and not c.stack and k > 2 * (m + n) and m * k * n > 2**20:
-            self._add_by_terms(a, b, out, of_a, of_b, call)
+            # A long sum, as a weight's gradient is: each thread adds the terms that it computed.
+            a = a._replace(stack=of_a[0], columns=of_a[1])
+            b = b._replace(stack=of_b[0], rows=of_b[1])
+            self._add_sum_of_stack(a, b, out, call)
         else:
             self._multiply(a, b, c)
 
-    def _add_by_terms(
-        self, a: Matrices, b: Matrices, out: Ref, of_a: Any, of_b: Any, call: int
-    ) -> None:
-        """A long sum, as a weight's gradient is: each thread adds the terms that it computed."""
+    def _add_sum_of_stack(self, a: Matrices, b: Matrices, out: Ref, call: int) -> None:
+        """out = Σ a[i]·b[i], for stacks with a matrix for each thread."""
         m, n = _count(a.rows), _count(b.columns)
         parts = temporary(float32, THREADS, m, n)
-        self._multiply(
-            Matrices(a.start, of_a[0], a.rows, of_a[1]),
-            Matrices(b.start, of_b[0], of_b[1], b.columns),
-            _matrices(parts.whole(), (THREADS,), 1, 1),
-        )
+        self._multiply(a, b, _matrices(parts.whole(), (THREADS,), 1, 1))
         strides = temporary(float32, *out.shape).strides
         total, *others = (
             Ref(parts, 4 * m * n * i, out.shape, strides, float32) for i in range(THREADS)
@@ -240,7 +237,7 @@ class Products:
         return self.packed[key]
 
 
-def _cut(walk: Walk) -> tuple[Walk, Walk] | None:
+def _per_thread(walk: Walk) -> tuple[Walk, Walk] | None:
     """A walk as one part for each thread, and the walk within a part."""
     (size, stride), *rest = walk or [(1, 0)]
     if size % THREADS or THREADS == 1:
