@@ -116,6 +116,7 @@ def taken(pieces):
 case("slices taken, x[i]", 300)(taken(lambda x: [x[i] for i in range(len(x))]))
 case("slices taken, x[[i]]", 300)(taken(lambda x: [x[[i]] for i in range(len(x))]))
 case("slices taken, x.T[:, i]", 300)(taken(lambda x: [x.T[:, i] for i in range(len(x))]))
+case("slices taken, x[None][0][i]", 300)(taken(lambda x: [x[None][0][i] for i in range(len(x))]))
 case("slices taken, unbind", 300)(taken(tn.unbind))
 
 
@@ -131,9 +132,7 @@ def assigned(write):
 
 case("slices assigned, out[i] = y", 200)(assigned(lambda out, i, y: out.__setitem__(i, y)))
 case("slices assigned, out[i].add_(y)", 200)(assigned(lambda out, i, y: out[i].add_(y)))
-
-# These take quadratic time, as they do in PyTorch. Only their memory is checked.
-QUADRATIC = [name for name in CASES if "assigned" in name or "x.T" in name]
+case("slices assigned, out[[i]] = y", 200)(assigned(lambda out, i, y: out.__setitem__([i], y)))
 
 
 def seconds(work):
@@ -169,7 +168,7 @@ def main(words):
         )
         slower, larger = large[0] / small[0], large[1] / small[1]
         print(f"{name:34}{n:7}{1000 * large[0]:11.0f}{slower:7.1f}x{larger:7.1f}x", flush=True)
-        if larger > LIMIT or (slower > LIMIT and name not in QUADRATIC):
+        if max(larger, slower) > LIMIT:
             over.append(name)
     for batch, side in () if words else ((256, 32), (1, 512)):
         narrow, wide = (convolution_peak(batch, side, kernel) for kernel in (3, 7))

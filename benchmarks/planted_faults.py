@@ -24,7 +24,7 @@ import tests.conftest  # noqa: F401  (It chooses the examples that Hypothesis dr
 from tests import standin
 from tests.ops import test_one_way, test_table
 from tests.ops.table import TABLE
-from tinygrad_nn.backend.namespace import Patch, Rows
+from tinygrad_nn.backend.namespace import Cleared, Patch, Rows
 from tinygrad_nn.ops.op import Op, parameters_of
 
 FAULTS = {"wrong sign": -1.0, "wrong factor": 1.01}
@@ -37,7 +37,7 @@ TESTS = {
 
 
 def scaled(part, factor):
-    if isinstance(part, Patch):
+    if isinstance(part, Patch | Cleared):
         return part._replace(values=part.values * factor)
     if isinstance(part, Rows):
         return part._replace(source=part.source * factor)
@@ -83,7 +83,9 @@ def survey(ops):
 
     def note(op, name, part):
         rows[op][name][test] = None  # An ordered set.
-        if (op, name) not in nonzero and (isinstance(part, Patch | Rows) or (part != 0).any()):
+        if (op, name) not in nonzero and (
+            isinstance(part, Patch | Cleared | Rows) or (part != 0).any()
+        ):
             nonzero.add((op, name))
         return part
 

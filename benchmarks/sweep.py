@@ -57,7 +57,7 @@ def first(result):
 
 def forward_and_backward(fw, function, leaves):
     y = first(function())
-    seed = fw.ones_like(y) if y.requires_grad else None
+    seed = y.detach().clone().fill_(1) if y.requires_grad else None  # In y's layout.
 
     def run():
         for x in leaves:
@@ -175,7 +175,8 @@ def main():
     )
     parser.add_argument("--only", nargs="+", default=[""])
     parser.add_argument("--worst", type=int, default=30)
-    parser.add_argument("--seconds", type=float, default=0.03)
+    parser.add_argument("--seconds", type=float, default=0.02)
+    parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
     warnings.simplefilter("ignore")
 
@@ -191,9 +192,14 @@ def main():
         ]
         cases += [case for case in other_cases(Path(folder)) if chosen(case[0])]
         # One library at a time, so that the other's threads are asleep.
-        theirs, ours = (
-            [best_time(make(fw), args.seconds) for _, make in cases] for fw in (torch, tinygrad_nn)
-        )
+        rounds = [
+            [
+                [best_time(make(fw), args.seconds) for _, make in cases]
+                for fw in (torch, tinygrad_nn)
+            ]
+            for _ in range(args.rounds)
+        ]
+        theirs, ours = np.min(rounds, 0)
     rows = sorted((a / b, name, a, b) for (name, _), a, b in zip(cases, theirs, ours))
     for ratio, name, a, b in rows[: args.worst]:
         print(f"{name:48} PyTorch {a * 1e6:9.1f} µs  ours {b * 1e6:9.1f} µs  {ratio:5.2f}x")

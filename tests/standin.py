@@ -397,10 +397,10 @@ class Device:
 
 
 _UFUNCS = """add subtract multiply divide negative positive power remainder floor_divide sqrt square
-    reciprocal exp expm1 log log1p log2 log10 logaddexp abs absolute sign floor ceil rint sin cos
-    tan arcsin arccos arctan sinh cosh tanh maximum minimum equal not_equal less less_equal greater
-    greater_equal isnan isinf isfinite logical_and logical_or logical_not bitwise_and bitwise_or
-    bitwise_xor invert left_shift right_shift"""
+    reciprocal exp expm1 log log1p log2 log10 logaddexp abs absolute sign floor ceil rint trunc sin
+    cos tan arcsin arccos arctan sinh cosh tanh maximum minimum equal not_equal less less_equal
+    greater greater_equal isnan isinf isfinite logical_and logical_or logical_not bitwise_and
+    bitwise_or bitwise_xor invert left_shift right_shift"""
 _FUNCTIONS = (array, asarray, empty, empty_like, zeros, zeros_like, ones, full, arange, where)
 _FUNCTIONS += (concatenate, copyto, broadcast_to, may_share_memory, from_dlpack, ndarray)
 _FUNCTIONS += (RawKernel,)

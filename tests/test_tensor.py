@@ -100,8 +100,30 @@ def test_a_write_to_a_view_reaches_the_original_or_is_refused():
     alone = tn.arange(6).reshape(2, 3).T.clone()
     alone.view(-1)[1] = -1
     assert alone[0, 1] == -1
-    with pytest.raises(RuntimeError, match="cannot be written to"):
-        tn.arange(6).reshape(2, 3).T.view(-1).zero_()
+    kept, outside = tn.arange(6).reshape(2, 3), np.zeros((2, 3))
+    for copy_ in (kept.T.view(-1), tn.from_numpy(outside).T.view(-1)):
+        with pytest.raises(RuntimeError, match="cannot be written to"):
+            copy_.zero_()
+    orphan = tn.arange(6).reshape(2, 3).T.view(-1)  # Nothing else can miss a write to it.
+    assert not orphan.zero_().any()
+
+
+@pytest.mark.parametrize(
+    ("layer", "shape"),
+    [
+        (tn.nn.Conv2d(3, 2, 1), (2, 3, 4, 4)),
+        (tn.nn.Conv1d(3, 2, 1), (2, 3, 4)),
+        (tn.nn.Sequential(tn.nn.Conv2d(3, 2, 1), tn.nn.BatchNorm2d(2), tn.nn.ReLU()), (2, 3, 4, 4)),
+    ],
+)
+def test_a_flattened_image_and_its_source_refuse_a_write_that_pytorch_would_share(layer, shape):
+    image = layer(tn.randn(shape))
+    flat = image.flatten(1)
+    for x in (image, flat):
+        with pytest.raises(RuntimeError, match="had to copy"):
+            x.relu_()
+    del image, x
+    assert flat.relu_().min() >= 0
 
 
 def test_a_tensor_refuses_writes_that_a_copy_made_by_view_would_miss():

@@ -101,9 +101,10 @@ class Tensor(Variable):
         return self.device.type == "cuda"
 
     def size(self, dim: builtins.int | None = None) -> Any:
-        if dim is not None and not self.ndim:
+        shape = self._array.shape
+        if dim is not None and not shape:
             raise IndexError(f"size: a 0-d tensor has no dim {dim}")
-        return self.shape if dim is None else self._array.shape[axis_of("size", dim, self.ndim)]
+        return Size(shape) if dim is None else shape[axis_of("size", dim, len(shape))]
 
     def dim(self) -> builtins.int:
         return self.ndim
@@ -114,13 +115,13 @@ class Tensor(Variable):
     nelement = numel
 
     def is_floating_point(self) -> builtins.bool:
-        return self.dtype.kind == "f"
+        return self._array.dtype.kind == "f"  # type: ignore[no-any-return]
 
     def is_contiguous(self) -> builtins.bool:
         return self._array.flags.c_contiguous  # type: ignore[no-any-return]
 
     def __len__(self) -> builtins.int:
-        if not self.ndim:
+        if not self._array.ndim:
             raise TypeError("a 0-d tensor has no length and cannot be iterated; use item()")
         return self._array.shape[0]  # type: ignore[no-any-return]
 

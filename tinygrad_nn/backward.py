@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .backend.namespace import XP, Array, Rows
+from .backend.namespace import XP, Rows, by_name
 from .errors import ShapeError
 from .graph import Node, backpropagate, now
 from .mode import escape, mode
-from .ops.apply import Clone, constant
+from .ops.apply import cast, constant
 from .ops.recorder import RECORDER
 from .variable import Variable, node_of, storage_of, wrap
 
@@ -39,12 +39,12 @@ def seed(output: Tensor, gradient: Tensor | None) -> tuple[Node, Tensor]:
         return node, constant(1, node.dtype, node.xp, shape)
     if not isinstance(gradient, Variable):
         raise TypeError(f"backward: the gradient must be a tensor, not {type(gradient).__name__}")
-    if gradient.shape != shape or gradient._xp is not node.xp:
+    if gradient._array.shape != shape or gradient._xp is not node.xp:
         raise ShapeError(
             f"backward: the output is {shape} on {output.device}, but the gradient is "
             f"{tuple(gradient.shape)} on {gradient.device}"
         )
-    return node, gradient.to(node.dtype)
+    return node, cast(gradient, node.dtype)
 
 
 def differentiate(
@@ -98,26 +98,22 @@ def deliver(
     with _delivering:
         for node, grad in found.items():
             x = wanted[node] if wanted else node.owner()
-            if x is None or not _stands_for(node, x._node):
+            if x is None or not (x._node is node or _stands_for(node, x._node)):
                 continue
             if x._grad is None:
                 x._grad = grad
             elif create_graph or x._grad._node is not None:
                 x._grad = x._grad + grad if create_graph else x._grad.detach() + grad
             else:
-                mode.run(_add_into, node.xp, x._grad._array, grad._array)
+                mode.run(by_name, node.xp, "add_into", x._grad._array, grad._array)
                 storage_of(x._grad).stamp[0] = now()
 
 
 def _stands_for(node: Node, current: Node | None) -> bool:
-    """Whether a tensor still wants this node's gradient. Freezing and thawing a leaf renews it."""
-    if current is node or current is None or current.parents or node.parents:
-        return current is node
+    """Whether a leaf wants the gradient of an older node. Freezing and thawing it renews it."""
+    if current is None or current.parents or node.parents:
+        return False
     return (node.shape, node.dtype, node.xp) == (current.shape, current.dtype, current.xp)
-
-
-def _add_into(xp: XP, total: Array, part: Array) -> None:
-    xp.add_into(total, part)
 
 
 class RemovableHandle:
@@ -142,7 +138,7 @@ class GradientHooks(dict[Any, Callable[..., Any]]):
 
     def __call__(self, xp: XP, grad: Any) -> Any:
         escape("a gradient hook")
-        x = grad.clone() if xp is RECORDER else wrap(mode.run(Clone.forward, xp, grad, "K"))
+        x = grad.clone() if xp is RECORDER else wrap(mode.run(by_name, xp, "copy", grad, "K"))
         for hook in list(self.values()):
             result = hook(x)
             if result is None:

@@ -1,14 +1,15 @@
 """Adding up the parts of a gradient, whichever form they come in.
 
 A rule may return an array of the output's shape, even if its input was broadcast; a `Patch` or
-`Rows`, if most of the gradient is zero; or, to a node with several outputs, a dict by output.
+`Rows`, if most of the gradient is zero; a `Cleared`, if a few places are; or, to a node with
+several outputs, a dict by output.
 """
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from .backend.namespace import XP, Array, Patch, Rows, Shape
+from .backend.namespace import XP, Array, Cleared, Patch, Rows, Shape, holds_arrays, place
 
 if TYPE_CHECKING:
     from .graph import Node
@@ -25,11 +26,14 @@ def unbroadcast(xp: XP, grad: Array, shape: Shape) -> Array:
     return grad.reshape(shape) if stretched else grad
 
 
-def accumulate(xp: XP, node: Node, total: Any, part: Any, private: bool) -> Any:
+def accumulate(
+    xp: XP, node: Node, total: Any, part: Any, private: bool, spare: bool = False
+) -> Any:
     """total + part, as a gradient for `node` in memory that nothing else can see.
 
     `total` is None for the first part. If it is `private`, it is added into, which keeps a loop
-    over the slices of one tensor linear in time.
+    over the slices of one tensor linear in time. If the gradient that the part came from is
+    `spare`, a `Cleared` is cleared in place, which does the same for a loop of writes.
     """
     if type(part) is dict:
         if total is None:
@@ -45,9 +49,13 @@ def accumulate(xp: XP, node: Node, total: Any, part: Any, private: bool) -> Any:
     if type(part) in (Patch, Rows):
         if total is None:
             return dense(xp, part)
+        if type(part) is Patch and part.cuts and not total.flags.c_contiguous:
+            private = False  # A reshape of it would not be a view.
         return _add_sparse(xp, total if private and total.ndim else xp.copy(total), part)
 
     given = part
+    if type(part) is Cleared:
+        part = _cleared(xp, part, spare)
     if part.shape != node.shape:
         part = unbroadcast(xp, part, node.shape)
     if part.dtype != node.dtype:
@@ -72,18 +80,30 @@ def _joined(xp: XP, a: Rows, b: Rows) -> Rows:
 
 def dense(xp: XP, grad: Any) -> Array:
     """A gradient with its zeros written out."""
+    if type(grad) is Cleared:
+        return _cleared(xp, grad, False)
     if type(grad) is Patch:
-        return _add_sparse(xp, xp.zeros(grad.shape, grad.values.dtype), grad)
+        return _add_sparse(xp, xp.zeros(grad.shape, grad.values.dtype), grad, first=True)
     if type(grad) is Rows:
         return _add_sparse(xp, xp.zeros(grad.shape, grad.source.dtype), grad)
     return grad
 
 
-def _add_sparse(xp: XP, total: Array, part: Patch | Rows) -> Array:
+def _cleared(xp: XP, part: Cleared, in_place: bool) -> Array:
+    values = part.values if in_place and part.values.ndim else xp.copy(part.values, "K")
+    place(xp, values, part.where, 0)
+    return values
+
+
+def _add_sparse(xp: XP, total: Array, part: Patch | Rows, first: bool = False) -> Array:
     if isinstance(part, Rows):
         xp.add_rows(total, part.ids, part.source, part.picks, part.weights)
-    elif any(hasattr(index, "shape") for index in part.where):
-        xp.add_at(total, part.where, part.values)
+        return total
+    view = total
+    for op, option in part.cuts:
+        view = op.forward(xp, view, option)
+    if holds_arrays(part.where):
+        xp.add_at(view, part.where, part.values)
     else:
-        xp.add_into(total[part.where], part.values)
+        (xp.assign if first else xp.add_into)(view[part.where], part.values)
     return total

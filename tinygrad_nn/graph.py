@@ -14,7 +14,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from heapq import heappop, heappush
 from typing import Any
 
-from .backend.namespace import XP, Array
+from .backend.namespace import XP, Array, Patch, by_name
 from .gradients import accumulate, dense
 from .mode import mode
 
@@ -30,6 +30,7 @@ class Node:
     )  # fmt: skip
     name = "Leaf"
     lasting = False  # Whether it saved only shapes and options, and so can serve pass after pass.
+    order = "C"  # How a copy of its gradient is laid out in memory.
     note: Any  # Unset, unless a tool that was watching had something to say about this node.
 
     def __init__(self, parents: Sequence[Node | None], xp: XP, shape: Any, dtype: Any) -> None:
@@ -110,7 +111,7 @@ def backpropagate(
         if node.owner if wanted is None else node in wanted:
             # Whoever receives a gradient may write to it, so it must be theirs alone.
             alone = node in private and not node.parents
-            found[node] = grad if alone else run(_copy, xp, grad)
+            found[node] = grad if alone else run(by_name, xp, "copy", grad, node.order)
         if not node.parents or (useful is not None and useful.isdisjoint(node.parents)):
             continue
 
@@ -132,6 +133,8 @@ def backpropagate(
                 continue
             if (part := parts[i]) is None:
                 continue
+            if type(part) is Patch and not observers:
+                parent, part = _past_views(parent, part, wanted)
             if parent not in pending:
                 heappush(queue, (-parent.time, parent))
                 plain = type(part) is xp.array_type
@@ -140,14 +143,26 @@ def backpropagate(
                     if part is not grad and part.base is None:  # The rule has just made it.
                         private.add(parent)
                     continue
-            total, own = pending.get(parent), parent in private
-            pending[parent] = run(accumulate, recorder or parent.xp, parent, total, part, own)
+            terms = pending.get(parent), part, parent in private, node in private
+            pending[parent] = run(accumulate, recorder or parent.xp, parent, *terms)
             private.add(parent)
     return found
 
 
-def _copy(xp: XP, grad: Array) -> Array:
-    return xp.copy(grad)
+def _past_views(node: Any, patch: Patch, wanted: Collection[Node] | None) -> tuple[Node, Patch]:
+    """Hand a patch straight to what a view was cut from, if no one wants the view's gradient.
+
+    Otherwise each x[0][i] in a loop would write out a gradient as large as x[0].
+    """
+    for _ in range(4):  # Walking down a long chain of views for each patch would be quadratic.
+        watched = node.hooks or (node.owner if wanted is None else node in wanted)
+        if watched or not hasattr(node, "cut"):
+            break
+        cut, node = node.cut, node.parents[0]
+        patch = Patch(node.shape, patch.where, patch.values, (cut, *patch.cuts))
+        if cut[0].reshapes:  # Of a whole gradient that is a view, but of a part it may be a copy.
+            break
+    return node, patch
 
 
 def ancestors(nodes: Iterable[Node]) -> list[Node]:

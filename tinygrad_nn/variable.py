@@ -19,14 +19,16 @@ if TYPE_CHECKING:
 class Storage:
     """What a tensor has in common with its views, its `detach()` and its `.data`."""
 
-    __slots__ = ("stamp", "exposed", "aliased", "stand_ins", "__weakref__")
+    __slots__ = ("stamp", "exposed", "aliased", "twins", "original", "__weakref__")
+
+    original: Storage | None  # What a twin (see below) was copied from, if it must outlive it.
 
     def __init__(self) -> None:
         self.stamp = [0]  # The time of the last write. A node that saves the array holds this list.
         self.exposed = 0  # How many outside arrays can write to this memory, as `.numpy()` can.
         self.aliased = False  # Whether a second tensor has been made on this memory.
-        # Copies that stand in for views of this memory. Such a copy lists itself.
-        self.stand_ins: tuple[weakref.ref[Storage], ...] = ()
+        # Where a copy stands in for a view: the original and all such copies, who share this list.
+        self.twins: list[weakref.ref[Storage]] | None = None
 
     @property
     def saved_by_a_graph(self) -> bool:
@@ -36,15 +38,19 @@ class Storage:
 class View:
     """How a tensor was cut from its base, so that it can be cut again after the base changes."""
 
-    __slots__ = ("base", "base_node", "cut", "options", "previous", "tracked")
+    __slots__ = ("base", "base_node", "cut", "option", "previous", "tracked")
 
-    def __init__(self, source: Tensor, cut: Any, options: tuple[Any, ...], tracked: bool) -> None:
+    def __init__(self, source: Tensor, cut: Any, option: Any, tracked: bool) -> None:
         self.previous = previous = source._view
         self.base: Tensor = source if previous is None else previous.base
         self.base_node = self.base._node
-        self.cut, self.options = cut, options  # It is cut(source, *options).
+        self.cut, self.option = cut, option  # It is cut(source, option).
         # A view made under no_grad stands outside the graph, and so does any view of it.
         self.tracked: bool = tracked and (previous is None or previous.tracked)
+
+    def is_by(self, op: Any) -> bool:
+        """Whether this op alone cut it from the base."""
+        return self.previous is None and self.cut.args == (op,)
 
     def replay(self, x: Tensor) -> Tensor:
         """Cut x as this view was cut from the base."""
@@ -52,7 +58,7 @@ class View:
         while views[-1].previous is not None:
             views.append(views[-1].previous)
         for view in reversed(views):
-            x = view.cut(x, *view.options)
+            x = view.cut(x, view.option)
         return x
 
 
@@ -100,6 +106,13 @@ def share_storage(x: Variable) -> Storage:
     return storage
 
 
+class StridedLeaf(Node):
+    """A leaf that is not in C order. Its gradient will mostly arrive in the same order as it."""
+
+    __slots__ = ()
+    order = "K"
+
+
 def make_leaf(x: Variable) -> None:
     """Start a graph at x. Its node refers to it weakly, so that the two form no cycle."""
     array, before = x._array, x._node
@@ -108,7 +121,8 @@ def make_leaf(x: Variable) -> None:
             f"only floating-point tensors can require gradients, and this one is {array.dtype}; "
             "use .float()"
         )
-    x._node, x._view = Node((), x._xp, array.shape, array.dtype), None
+    kind = Node if array.flags.c_contiguous else StridedLeaf
+    x._node, x._view = kind((), x._xp, array.shape, array.dtype), None
     x._node.owner = weakref.ref(x)
     x._node.hooks = before and before.hooks
 

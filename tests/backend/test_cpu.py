@@ -53,12 +53,45 @@ def choices(random, dtype):
     ):
         yield x[::-1] > 0, a, b
     yield np.array(True), x[1, 1, ...], 0
+    yield from ((x > 0, 0, x), (x > np.inf, x, x + 1), (x > np.inf, 2.0, x))
+    yield x.repeat(10, 0)[:, :1] > 0, x.repeat(10, 0), 0
 
 
 def lookups(random, dtype):
     rows = random.integers(-6, 6, (2, 3))
     for x in layouts(values(random, (6, 6, 2), dtype)):
         yield from ((x, index) for index in ((rows,), (rows, rows[0]), (slice(None), rows)))
+    for x in layouts(values(random, (90, 80), dtype)):
+        yield from ((x, index) for index in full_indices(random))
+
+
+def full_indices(random):
+    """Large indices into (90, 80). Only the last names a place twice."""
+    columns = random.random((90, 80)).argsort()
+    yield np.arange(90)[:, None], columns
+    yield np.arange(-90, 0, dtype=np.int8)[:, None], (columns - 80).astype(np.int32)
+    yield random.integers(-90, 90, 7000), random.integers(0, 80, 7000)
+
+
+def repeats(random, dtype):
+    rows = random.permutation(900)
+    yield from (((90, 80), index) for index in full_indices(random))
+    for index in (rows[:5], rows[:200], rows, np.append(rows, -1), rows[:5] // 500, rows // 2):
+        yield from (((900, 3), (index,)), ((3, 10**6), (slice(1, None), index)))
+
+
+def lines(random, dtype):
+    for shape in ((0, 3), (5, 3), (300, 20), (20, 300), (18, 17, 19)):
+        x = (values(random, shape, dtype) * 3).round()  # With ties, and zeros of both signs.
+        yield from itertools.product(layouts(x), range(len(shape)))
+    x[1, 2, :3] = np.inf, -np.inf, 1e-42
+    yield from ((x, 2), (np.where(x == 1, np.nan, x), 2))
+
+
+def singles(random, dtype):
+    x = values(random, (80, 70), dtype).round(1) * 40
+    x[0, :2] = np.inf, -np.inf
+    return ((y,) for y in (*layouts(x), x[:2], np.where(x == 4, np.nan, x)))
 
 
 def labelled(random, dtype):
@@ -94,6 +127,10 @@ def scatters(random, dtype):
     ):
         for x in layouts(values(random, (6, 6, 3), dtype)):
             yield x, index, values(random, x[index].shape, dtype)
+    for x in list(layouts(values(random, (90, 80), dtype)))[:-1]:
+        for index in (*full_indices(random), (every, columns)):
+            yield x, index, values(random, x[index].shape, dtype)
+    yield values(random, 6, dtype), (rows,), values(random, 30, dtype)
     yield (
         values(random, (200, 3), dtype),
         (abs(rows).astype(np.uint8), columns % 3),
@@ -110,12 +147,23 @@ def row_writes(random, dtype):
     rows = random.permutation(900)[:600]
     for x in list(layouts(values(random, (900, 10), dtype)))[:-1]:
         yield from ((x, (rows,), new) for new in (*layouts(x[:600] + 1), x[0] + 1, 0))
+    for x in list(layouts(values(random, (90, 80), dtype)))[:-1]:
+        yield from ((x, index, x + 1) for index in list(full_indices(random))[:-1])
 
 
 def rankings(random, dtype):
     x = random.permutation(100 * 90).reshape(100, 90).astype(dtype)
     x[3, 4] = np.nan
     return itertools.product(list(layouts(x))[:-1], (0, 1, 7, 90), (0, 1), (False, True))
+
+
+def depthwise(random, dtype):
+    for shape, stride in (((0, 5, 5, 2), (1, 1)), ((3, 9, 8, 5), (1, 1)), ((2, 9, 9, 4), (2, 3))):
+        for image in layouts(values(random, shape, dtype)):
+            windows = REFERENCE.windows(image, (3, 2), stride, (1, 2))
+            right = values(random, (shape[3], 1, 3, 2), dtype).transpose(2, 3, 1, 0)
+            left = values(random, (*windows.shape[:3], shape[3]), dtype)
+            yield from ((windows, *pair) for pair in ((right, None), (None, left), (right, left)))
 
 
 def sparse_products(random, dtype):
@@ -141,6 +189,7 @@ def windowed(random, dtype):
         ((90, 9, 8, 1), (5, 5), (1, 1)),
         ((2, 70, 50, 8), (3, 2), (1, 2)),
         ((1, 131, 40, 6), (3, 3), (1, 1)),
+        ((1, 131, 23, 6), (3, 3), (1, 1)),
         ((2, 130, 131, 20), (3, 3), (1, 1)),
     ):
         windows = REFERENCE.windows(values(random, shape, dtype), size, stride, (1, 1))
@@ -169,7 +218,20 @@ CASES = {
     "distinct": lambda r, t: [
         (r.integers(0, 50, n), limit) for n in (0, 80) for limit in (50, 10**6)
     ],
-    "broadcast_to": lambda r, t: [(values(r, s, t), (2, 3)) for s in ((1,), (1, 1), (3,), (2, 3))],
+    "broadcast_to": lambda r, t: [
+        (x, (4, 2, 3)) for s in ((1,), (2, 1), (3,), (2, 3)) for x in layouts(values(r, s, t))
+    ],
+    "as_strided": lambda r, t: [
+        (x, (2, 2), x.strides[:1] * 2) for x in layouts(values(r, (3, 4), t))
+    ],
+    "full": lambda r, t: [(shape, 2, t) for shape in ((), (2, 3))],
+    "zeros_like": singles,
+    "sign": singles,
+    "sigmoid": singles,
+    "nonzero": lambda r, t: ((x,) for x, _ in lines(r, t)),
+    "argsort": lines,
+    "cumsum": lines,
+    "window_sums": depthwise,
     "floor_divide": divisions,
     "remainder": divisions,
     "first_in_order": rankings,
@@ -177,6 +239,7 @@ CASES = {
     "add_rows": sparse_products,
     "window_products": windowed,
 }
+APART = ("check_labels", "may_repeat")  # These have tests of their own.
 
 
 def run(namespace, name, case):
@@ -220,7 +283,44 @@ def test_labels_are_counted_or_refused_as_the_reference_does(labels, ignore):
 
 
 def test_every_kernel_is_compared():
-    assert {name for name in vars(NumPy) if name[0] != "_"} == {*CASES, "check_labels"}
+    assert {name for name in vars(NumPy) if name[0] != "_"} == {*CASES, *APART}
+
+
+def test_an_index_is_said_to_repeat_just_when_it_does():
+    for shape, index in repeats(np.random.default_rng(0), None):
+        counts = np.zeros(shape, np.int16)
+        np.add.at(counts, index, 1)
+        assert KERNELS.may_repeat(shape, index) == (counts.max() > 1)
+
+
+@pytest.mark.parametrize("bad", [80, -81])
+def test_a_large_index_that_is_out_of_range_is_refused_and_writes_nothing(bad):
+    x, (rows, columns) = np.zeros((90, 80)), next(full_indices(np.random.default_rng(0)))
+    columns[3, 4] = bad
+    for name, *rest in (("take",), ("put", x + 1), ("add_at", x + 1)):
+        with pytest.raises(IndexError, match=f"index {bad} is out of bounds for axis 1"):
+            getattr(KERNELS, name)(x, (rows, columns), *rest)
+    assert not x.any()
+
+
+@pytest.mark.parametrize("descending", [False, True])
+def test_the_first_few_in_order_are_right_among_ties_and_nan(descending):
+    random = np.random.default_rng(0)
+    x = random.integers(0, 30, (100, 90)).astype(np.float32)
+    for share in (0, 0.01, 0.98):
+        x[random.random(x.shape) < share] = np.nan
+        found = KERNELS.first_in_order(x, 5, 1, descending)
+        expected = REFERENCE.first_in_order(x, 5, 1, descending)
+        np.testing.assert_array_equal(*(np.take_along_axis(x, i, 1) for i in (found, expected)))
+        assert all(len(set(row)) == 5 for row in found.tolist())
+
+
+@pytest.mark.parametrize("shape", [(180_001, 16), (60_001, 3), (65_000, 100)])
+def test_a_long_float32_sum_is_accurate(shape):
+    x = np.random.default_rng(0).random(shape, np.float32) + 1
+    exact = x.astype(np.float64)
+    np.testing.assert_allclose(KERNELS.sum(x, (0,)), exact.sum(0), 5e-6)
+    np.testing.assert_allclose(KERNELS.sum_of_products(x, x, (0,))[0], (exact**2).sum(0), 5e-6)
 
 
 @pytest.mark.parametrize("name", ["floor_divide", "remainder"])

@@ -742,6 +742,18 @@ def convolution(dims, transposed=False):
     return arguments
 
 
+def depthwise(d):
+    channels = d.side(5)
+    weight = d.array((channels * d.one_of(1, 2), 1, *each(d, 2, 3, 2, 1)))
+    options = {
+        "stride": each(d, 2, 1, 2),
+        "padding": each(d, 2, 1, 0),
+        "dilation": each(d, 2, 1, 2),
+    }
+    bias = d.maybe(d.array(weight.shape[:1]))
+    return images(d, 2, channels), weight, bias, options | {"groups": channels}
+
+
 def pooling(dims, **choices):
     def arguments(d):
         size = each(d, dims, 2, 3, 1)
@@ -856,6 +868,7 @@ LAYERS = [
     Row("F.linear", affine, lambda x, w, b: x @ w.T + (0 if b is None else b)),
     Row("F.conv1d", convolution(1)),
     Row("F.conv2d", convolution(2)),
+    Row("F.conv2d/depthwise", depthwise),
     Row("F.conv_transpose2d", convolution(2, transposed=True)),
     Row("F.max_pool1d", pooling(1, **MAX_POOL)),
     Row("F.max_pool2d", pooling(2, **MAX_POOL)),

@@ -6,7 +6,9 @@ once from the others. A device may serve a name with a faster kernel; these are 
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, NamedTuple, TypeAlias
 
@@ -21,7 +23,7 @@ Axes: TypeAlias = tuple[int, ...]
 ELEMENTWISE = (
     *("add", "subtract", "multiply", "divide", "negative", "power", "remainder", "floor_divide"),
     *("sqrt", "exp", "expm1", "log", "log1p", "log2", "log10", "abs", "sign", "floor", "ceil"),
-    *("rint", "sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "tanh"),
+    *("rint", "trunc", "sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "tanh"),
     *("maximum", "minimum", "equal", "not_equal", "less", "less_equal", "greater"),
     *("greater_equal", "isnan", "isinf", "isfinite", "bitwise_and", "bitwise_or", "bitwise_xor"),
     *("invert", "right_shift", "where", "clip"),
@@ -37,11 +39,19 @@ _ERF = (1.41896918e-7, -5.66907763e-6, 8.76401264e-5, -6.19790119e-4, -1.9182647
 
 
 class Patch(NamedTuple):
-    """A gradient that is `values` at `index` and zero elsewhere, with the zeros left unsaid."""
+    """A gradient that is `values` at `where` and zero elsewhere, with the zeros left unsaid."""
 
     shape: Shape
     where: tuple[Any, ...]
     values: Array
+    cuts: tuple[Any, ...] = ()  # If `where` indexes a view: each op and option that cuts it.
+
+
+class Cleared(NamedTuple):
+    """A gradient that is `values`, but zero at `where`, with the zeros not yet written."""
+
+    values: Array
+    where: tuple[Any, ...]
 
 
 class Rows(NamedTuple):
@@ -54,11 +64,46 @@ class Rows(NamedTuple):
     weights: Array | None
 
 
+def by_name(xp: XP, name: str, *args: Any) -> Any:
+    """xp.name(*args), in the form that `mode.run` takes."""
+    return getattr(xp, name)(*args)
+
+
+def holds_arrays(index: tuple[Any, ...]) -> bool:
+    """Whether x[index] is a copy, and not a view."""
+    return any([hasattr(part, "shape") for part in index])  # noqa: C419  (A list is faster.)
+
+
+def select(xp: XP, x: Array, index: tuple[Any, ...]) -> Array:
+    """A copy of x[index], for any index."""
+    return xp.take(x, index) if holds_arrays(index) else xp.copy(x[index], "K")
+
+
+def place(xp: XP, x: Array, index: tuple[Any, ...], values: Array) -> None:
+    """x[index] = values, for any index."""
+    if holds_arrays(index):
+        xp.put(x, index, values)
+    else:
+        x[index] = values
+
+
+@functools.lru_cache(256)
+def _padding(shape: Shape, widths: Any) -> tuple[Shape, list[slice], list[slice]]:
+    """The padded shape, the part of the array that is kept, and where that goes."""
+    source, target = [], []
+    for n, (before, after) in zip(shape, widths):
+        start, at = max(-before, 0), max(before, 0)
+        count = max(n + min(after, 0) - start, 0)
+        source.append(slice(start, start + count))
+        target.append(slice(at, at + count))
+    return tuple(n + sum(width) for n, width in zip(shape, widths)), source, target
+
+
 class Namespace:
     """The array functions of one device."""
 
     device: Any
-    patch = Patch
+    patch, without = Patch, Cleared
 
     def __init__(self, library: Any) -> None:
         self.library, self.array_type = library, library.ndarray
@@ -107,21 +152,16 @@ class Namespace:
 
     def pad(xp: XP, x: Array, widths: Sequence[tuple[int, int]], value: float = 0) -> Array:
         """x with a border of `value`, (before, after) wide on each axis. A negative width crops."""
-        source, target = [], []
-        for n, (before, after) in zip(x.shape, widths):
-            start, at = max(-before, 0), max(before, 0)
-            count = max(n + min(after, 0) - start, 0)
-            source.append(slice(start, start + count))
-            target.append(slice(at, at + count))
+        shape, source, target = _padding(x.shape, tuple(widths))
         if max(map(max, widths)) <= 0:
             return x[*source]
-        out = xp.empty(tuple(n + sum(width) for n, width in zip(x.shape, widths)), x.dtype)
+        out = xp.empty(shape, x.dtype)
         xp.assign(out[*target], x[*source])
-        for axis, (inside, (before, after)) in enumerate(zip(target, widths)):
-            for border in [slice(inside.start)] * (before > 0) + [slice(inside.stop, None)] * (
-                after > 0
-            ):
-                out[*target[:axis], border] = value
+        for axis, (before, after) in enumerate(widths):
+            if before > 0:
+                out[*target[:axis], :before] = value
+            if after > 0:
+                out[*target[:axis], target[axis].stop :] = value
         return out
 
     def packed(xp: XP, x: Array) -> Array:
@@ -182,11 +222,9 @@ class Namespace:
     def put(xp: XP, x: Array, index: tuple[Any, ...], values: Array) -> None:
         x[index] = values
 
-    def without(xp: XP, x: Array, index: tuple[Any, ...]) -> Array:
-        """A copy of x with zeros at `index`."""
-        y = xp.copy(x, "K")
-        xp.put(y, index, 0)
-        return y
+    def may_repeat(xp: XP, shape: Shape, index: tuple[Any, ...]) -> bool:
+        """Whether an index may name a place twice. To find out, a GPU would have to wait."""
+        return True
 
     def add_at(xp: XP, x: Array, index: tuple[Any, ...], values: Array) -> None:
         """x[index] += values, where a repeated index adds each time."""
@@ -257,10 +295,14 @@ class Namespace:
         if x.dtype == np.float64:
             return xp.erf64(x)
         x = xp.clip(x, -4.2, 4.2)
-        square, polynomial = x * x, _ERF[0]
-        for coefficient in (*_ERF[1:], 1.12837927):
-            polynomial = polynomial * square + coefficient
-        return xp.tanh(x * polynomial)
+        square = x * x
+        polynomial = square * _ERF[0]
+        for coefficient in _ERF[1:]:
+            polynomial += coefficient
+            polynomial *= square
+        polynomial += 1.12837927
+        polynomial *= x
+        return xp.tanh(polynomial)
 
     def erf64(xp: XP, x: Array) -> Array:
         return xp.from_host(np.vectorize(math.erf, otypes=[np.float64])(xp.to_host(x)))
@@ -272,7 +314,7 @@ class Namespace:
     def scale_and_shift(xp: XP, x: Array, scale: Array | None, shift: Array | None) -> Array:
         """x·scale + shift in a new array, for vectors along x's last axis. Either may be None."""
         if scale is None:
-            return xp.copy(x) if shift is None else x + shift
+            return xp.copy(x, "K") if shift is None else x + shift
         y = x * scale
         return y if shift is None else xp.add_into(y, shift)
 
@@ -293,6 +335,21 @@ class Namespace:
             None if right is None else xp.tensordot(windows, right, 3),
             None if left is None else xp.tensordot(turned, left, 3),
         )
+
+    def window_sums(
+        xp: XP, windows: Array, right: Array | None, left: Array | None
+    ) -> tuple[Array | None, Array | None]:
+        """`window_products` for each channel alone. `right` has one weight per tap and channel."""
+        *_, rows, columns, channels = windows.shape
+        taps = [windows[:, :, :, i, j] for i in range(rows) for j in range(columns)]
+        out = total = None
+        if right is not None:
+            weights = xp.copy(right).reshape(len(taps), channels)
+            out = functools.reduce(xp.add_into, map(operator.mul, taps, weights))
+        if left is not None:
+            sums = [xp.sum_of_products(tap, left, (0, 1, 2)) for tap in taps]
+            total = xp.concatenate(sums, 0).reshape(rows, columns, channels, 1)
+        return out, total
 
     def chance(xp: XP, shape: Shape, p: float, key: Sequence[Any]) -> Index:
         """A mask that is true with probability p: a hash of each position and two random words.

@@ -156,7 +156,7 @@ class Trace(Hook):
         elif origin.endswith(".forward") and section == "update":
             section = "forward"
         self._enter_section(tracing, section)
-        if "<" not in origin and origin[:1] != "_":
+        if "<" not in origin and origin[:1] != "_" and origin != "by_name":
             tracing.label["origin"] = origin
 
     def _enter_section(self, tracing: Tracing, section: str) -> None:

@@ -21,7 +21,7 @@ TAKE_OUT = {*ELEMENTWISE, "matmul"} - {"where"}  # These can write into memory t
 _PRIMITIVE = {*LIBRARY_NAMES, *MUTATES, "take", "check_range", "distinct", "argsort", "erf64"}
 _PRIMITIVE.remove("minus_one_at")
 _PRIMITIVE.add("window_products")  # Its reference would copy out every window at once.
-_NEVER_STEPS = {"check_labels", "update", "address"}
+_NEVER_STEPS = {"check_labels", "may_repeat", "update", "address"}
 
 
 class Tracer:
@@ -37,9 +37,8 @@ class Tracer:
         offset = ref.offset + address(value) - address(self.value)
         if (offset, value.shape, value.strides) == (ref.offset, ref.shape, ref.strides):
             text = "{}"
-        cut = Ref(
-            ref.buffer, offset, value.shape, value.strides, ref.dtype, text.replace("{}", ref.text)
-        )
+        text = text.replace("{}", ref.text)
+        cut = Ref(ref.buffer, offset, value.shape, value.strides, ref.dtype, text)
         return Tracer(self.xp, value, cut)
 
     def reshape(self, *shape: Any) -> Tracer:
@@ -202,9 +201,8 @@ class Tracing(Namespace):
             value = np.asarray(value)
         if type(value) not in NAMESPACES:
             return value
-        return Tracer(
-            self, value, Buffer("", kind, value.shape, value.strides, value.dtype).whole()
-        )
+        buffer = Buffer("", kind, value.shape, value.strides, value.dtype)
+        return Tracer(self, value, buffer.whole())
 
     # Recording.
 
@@ -259,9 +257,8 @@ class Tracing(Namespace):
 
     def copy(self, x: Any, order: str = "C", dtype: Any = None) -> Tracer:
         dtype = dtype or x.dtype
-        return self.assign(
-            self.empty(x.shape, dtype) if order == "C" else self.empty_like(x, dtype), x
-        )
+        out = self.empty(x.shape, dtype) if order == "C" else self.empty_like(x, dtype)
+        return self.assign(out, x)
 
     def astype(self, x: Any, dtype: Any) -> Tracer:
         return self.copy(x, "K", dtype)
@@ -279,9 +276,8 @@ class Tracing(Namespace):
         return x if self.real is CPU else self.record("from_host", x)
 
     def broadcast_to(self, x: Tracer, shape: Shape) -> Tracer:
-        return x.view(
-            self.real.broadcast_to(x.value, shape), f"xp.broadcast_to({{}}, {tuple(shape)})"
-        )
+        value = self.real.broadcast_to(x.value, shape)
+        return x.view(value, f"xp.broadcast_to({{}}, {tuple(shape)})")
 
     def as_strided(self, x: Tracer, shape: Shape, strides: Shape) -> Tracer:
         value = self.real.as_strided(x.value, shape, strides)
@@ -294,12 +290,8 @@ class Tracing(Namespace):
         if self.fuse and min(grad.shape) > 1:
             self.steps = step.body
             total = self.zeros((2, grad.shape[1]), grad.source.dtype)
-            rule(
-                self,
-                total,
-                *(Tracer(self, x.value[:2].copy(), x[:2].ref) for x in arrays),
-                *numbers,
-            )
+            rows = [Tracer(self, x.value[:2].copy(), x[:2].ref) for x in arrays]
+            rule(self, total, *rows, *numbers)
             self.steps = steps
 
 

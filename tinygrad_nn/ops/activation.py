@@ -1,4 +1,7 @@
-"""Activations that are common enough to be one op each. At a kink, the slope is PyTorch's."""
+"""Activations that are common enough to be one op each. At a kink, the slope is PyTorch's.
+
+The longer formulas update one temporary, since a new array would cost more than the arithmetic.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,7 @@ from .op import Op
 _C, _K = math.sqrt(2 / math.pi), 0.044715  # The constants of GELU's tanh form.
 
 
-def _rounded_corner(xp: XP, x: Array) -> Array:
+def rounded_corner(xp: XP, x: Array) -> Array:
     """log(1 + eˣ) - max(x, 0) = log(1 + e^-|x|), in which nothing can overflow."""
     return xp.log1p(xp.exp(-xp.abs(x)))
 
@@ -25,6 +28,8 @@ class LeakyRelu(Op):
         return xp.maximum(x, x * slope) if 0 < slope <= 1 else xp.where(x > 0, x, x * slope)
 
     def backward(xp: XP, grad: Array, x: Array, slope: float) -> Array:
+        if 0 < slope <= 1:  # Arithmetic is faster than a choice.
+            return grad * xp.clip(xp.astype(x > 0, x.dtype), slope, 1)
         return xp.where(x > 0, grad, grad * slope)
 
 
@@ -46,7 +51,8 @@ class Elu(Op):
     floating = True
 
     def forward(xp: XP, x: Array, alpha: float) -> Array:
-        return xp.clip(x, 0, math.inf) + alpha * xp.expm1(xp.clip(x, -math.inf, 0))
+        below = xp.expm1(xp.clip(x, -math.inf, 0))
+        return xp.clip(x, 0, math.inf) + (below if alpha == 1 else below * alpha)
 
     def backward(xp: XP, grad: Array, x: Array, alpha: float) -> Array:
         part = grad * xp.exp(xp.clip(x, -math.inf, 0))
@@ -57,13 +63,22 @@ class Silu(Op):
     """y = x·σ(x), so dy/dx = σ·(1 + x·(1 - σ))."""
 
     floating = True
+    returns = ("y", "gate")
 
-    def forward(xp: XP, x: Array) -> Array:
-        return x * xp.sigmoid(x)
+    def definition(x: Any) -> Any:
+        return x * x.sigmoid()
 
-    def backward(xp: XP, grad: Array, x: Array) -> Array:
+    def forward(xp: XP, x: Array) -> tuple[Array, Array]:
         gate = xp.sigmoid(x)
-        return grad * gate * (1 + x * (1 - gate))
+        return x * gate, gate
+
+    def backward(xp: XP, grad: Array, x: Array, gate: Array) -> Array:
+        slope = 1 - gate
+        slope *= x
+        slope += 1
+        slope *= gate
+        slope *= grad
+        return slope
 
 
 class Softplus(Op):
@@ -72,12 +87,12 @@ class Softplus(Op):
     floating = True
 
     def forward(xp: XP, x: Array, beta: float, threshold: float) -> Array:
-        z = x * beta
-        smooth = (xp.clip(z, 0, math.inf) + _rounded_corner(xp, z)) / beta
-        return xp.where(z > threshold, x, smooth)
+        z = x if beta == 1 else x * beta
+        smooth = xp.clip(z, 0, math.inf) + rounded_corner(xp, z)
+        return xp.where(z > threshold, x, smooth if beta == 1 else smooth / beta)
 
     def backward(xp: XP, grad: Array, x: Array, beta: float, threshold: float) -> Array:
-        z = x * beta
+        z = x if beta == 1 else x * beta
         return xp.where(z > threshold, grad, grad * xp.sigmoid(z))
 
 
@@ -87,7 +102,7 @@ class LogSigmoid(Op):
     floating = True
 
     def forward(xp: XP, x: Array) -> Array:
-        return xp.clip(x, -math.inf, 0) - _rounded_corner(xp, x)
+        return xp.clip(x, -math.inf, 0) - rounded_corner(xp, x)
 
     def backward(xp: XP, grad: Array, x: Array) -> Array:
         return grad * xp.sigmoid(-x)
@@ -109,7 +124,9 @@ class Gelu(Op):
         return x * gate, gate
 
     def backward(xp: XP, grad: Array, x: Array, gate: Array) -> Array:
-        slope = xp.exp(-0.5 * x * x)
+        slope = x * x
+        slope *= -0.5
+        slope = xp.exp(slope)
         slope *= x
         slope *= 1 / math.sqrt(2 * math.pi)
         slope += gate
@@ -118,10 +135,7 @@ class Gelu(Op):
 
 
 class GeluTanh(Op):
-    """y = x·g with g = (1 + tanh(c·(x + k·x³))) / 2, so dy/dx = g + 2c·g·(1 - g)·(x + 3k·x³).
-
-    Each line updates a temporary, since a new array would cost more than the arithmetic.
-    """
+    """y = x·g with g = (1 + tanh(c·(x + k·x³))) / 2, so dy/dx = g + 2c·g·(1 - g)·(x + 3k·x³)."""
 
     floating = True
     returns = ("y", "gate")

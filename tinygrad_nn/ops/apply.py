@@ -9,7 +9,7 @@ import numpy as np
 from ..backend import dtypes
 from ..backend.devices import CPU, NAMESPACES
 from ..backend.dtypes import float32
-from ..backend.namespace import XP, Array, Shape
+from ..backend.namespace import XP, Array, Shape, by_name
 from ..errors import ShapeError
 from ..mode import mode
 from ..variable import Variable, allocate, exposed, node_of, wrap
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from .._tensor import Tensor
 
 _PLAIN = frozenset((float, int, bool, tuple, slice, str, type(None), *map(type, dtypes.SUPPORTED)))
+# The Python numbers that outrank each kind of dtype.
+_WIDER: dict[str, set[type]] = {"b": {int, float}, "i": {float}, "u": {float}}
 
 
 def apply(op: type[Op], *inputs: Any) -> Tensor:
@@ -42,7 +44,7 @@ def apply(op: type[Op], *inputs: Any) -> Tensor:
                 alike = False
         else:
             parent = None
-            if type(x) not in _PLAIN:
+            if type(x) not in _PLAIN and op.is_operand(len(arrays)):
                 alike = False
         arrays.append(x)
         parents.append(parent)
@@ -55,15 +57,14 @@ def apply(op: type[Op], *inputs: Any) -> Tensor:
         y = kept = mode.run(op.forward, xp, *arrays)
     except ValueError as error:
         _explain(op, arrays, error)
-    if type(y) is xp.array_type:
-        result = allocate(Variable.tensor_type)  # `wrap`, less the cost of calling it.
-        result._array = y
-        result._node = result._storage = result._view = result._grad = None
-        results: tuple[Tensor, ...] = (result,)
-        several = False
-    else:
-        results = _results(op, y)
-        result, y, several = results[0], results[0]._array, len(results) > 1
+    if type(y) is not xp.array_type:
+        y = _output(y[0] if type(y) is tuple else y)
+    result = allocate(Variable.tensor_type)  # `wrap`, less the cost of calling it.
+    result._array = y
+    result._node = result._storage = result._view = result._grad = None
+    results: tuple[Tensor, ...] = (result,)
+    if several := op.outputs > 1:
+        results += tuple(map(wrap, map(_output, kept[1 : op.outputs])))
 
     if needed and mode.grad_enabled and op.rules:
         node = result._node = OpNode(parents, xp, y.shape, y.dtype)
@@ -82,10 +83,9 @@ def apply(op: type[Op], *inputs: Any) -> Tensor:
     return results if several else result  # type: ignore[return-value]
 
 
-def _results(op: type[Op], y: Any) -> tuple[Tensor, ...]:
-    """The outputs among what `forward` returned. NumPy gives a scalar for a 0-d result."""
-    outputs = y[: op.outputs] if type(y) is tuple else (y,)
-    return tuple([wrap(np.asarray(y) if isinstance(y, np.generic) else y) for y in outputs])
+def _output(y: Any) -> Array:
+    """NumPy gives a scalar for a 0-d result."""
+    return np.asarray(y) if isinstance(y, np.generic) else y
 
 
 def apply_many(op: type[Op], *inputs: Any) -> tuple[Tensor, ...]:
@@ -120,17 +120,16 @@ def cast(x: Tensor, dtype: dtypes.DType) -> Tensor:
 
 def constant(value: Any, dtype: dtypes.DType, xp: XP, shape: Shape = ()) -> Tensor:
     """A number as a Tensor."""
-    return wrap(mode.run(lambda xp: xp.full(shape, value, dtype), xp))
+    return wrap(mode.run(by_name, xp, "full", shape, value, dtype))
 
 
 def _stays(op: type[Op], dtype: dtypes.DType, arrays: list[Any]) -> bool:
     """Whether operands of one dtype, with any numbers among them, plainly need no other."""
-    return dtype.kind == "f" or (
-        dtype.kind == "i"
-        and op.operands[-1 if op.variadic else 0]
-        and not op.floating
-        and float not in map(type, arrays)
-    )
+    if dtype.kind == "f":
+        return True
+    if op.floating or not op.operands[-1 if op.variadic else 0]:
+        return False
+    return _WIDER[dtype.kind].isdisjoint(map(type, arrays))
 
 
 def _promote(op: type[Op], inputs: tuple[Any, ...]) -> list[Any] | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, ParamSpec, TypeAlias, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeAlias, TypeGuard, TypeVar
 
 from ..backend.namespace import Axes, Shape
 
@@ -25,7 +25,7 @@ def numpy_names(function: Callable[P, T]) -> Callable[P, T]:
 
     @functools.wraps(function)
     def renamed(*args: P.args, **kwargs: P.kwargs) -> T:
-        for theirs, ours in _NUMPY_NAMES.items():
+        for theirs, ours in _NUMPY_NAMES.items() if kwargs else ():
             if theirs in kwargs and ours not in kwargs:
                 kwargs[ours] = kwargs.pop(theirs)
         try:
@@ -41,9 +41,16 @@ def numpy_names(function: Callable[P, T]) -> Callable[P, T]:
     return renamed
 
 
+def is_sequence(x: Any) -> TypeGuard[Sequence[Any]]:
+    """The abstract class is slow to ask, so the usual types are tried first."""
+    return isinstance(x, (tuple, list)) or (type(x) is not int and isinstance(x, Sequence))
+
+
 def axis_of(op: str, dim: int, ndim: int) -> int:
     """`dim` counted from the left. A 0-d tensor accepts 0 and -1."""
     count = ndim or 1
+    if type(dim) is not int and not hasattr(dim, "__index__"):
+        raise TypeError(f"{op}: dim must be one integer, not {dim!r}")
     if not -count <= dim < count:
         raise IndexError(f"{op}: dim {dim} is out of range; use {-count} to {count - 1}")
     return operator.index(dim) % count
@@ -51,7 +58,11 @@ def axis_of(op: str, dim: int, ndim: int) -> int:
 
 def axes_of(op: str, dim: Dims, ndim: int) -> Axes:
     """The sorted axes that `dim` names. None, or an empty sequence, names them all."""
-    dims = () if dim is None else dim if isinstance(dim, Sequence) else (dim,)
+    if dim is None:
+        return tuple(range(ndim))
+    if type(dim) is int and ndim:
+        return (axis_of(op, dim, ndim),)
+    dims: Any = dim if is_sequence(dim) else (dim,)
     axes = {axis_of(op, d, ndim) for d in dims}
     if len(axes) != len(dims):
         raise ValueError(f"{op}: dim {dim} names an axis twice")
@@ -60,9 +71,12 @@ def axes_of(op: str, dim: Dims, ndim: int) -> Axes:
 
 def sizes_of(sizes: Sequence[Any]) -> Shape:
     """The sizes from either `f(2, 3)` or `f((2, 3))`."""
-    if len(sizes) == 1 and isinstance(sizes[0], Sequence):
+    if len(sizes) == 1 and is_sequence(sizes[0]):
         sizes = sizes[0]
-    return tuple(map(operator.index, sizes))
+    try:
+        return tuple(map(operator.index, sizes))
+    except TypeError:
+        raise TypeError(f"sizes must be integers, not {tuple(sizes)}; divide with //") from None
 
 
 def check_integers(op: str, what: str, index: Any) -> None:

@@ -9,52 +9,48 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ..backend.namespace import XP, Array, Shape
 from ..errors import ShapeError
 from .apply import apply
-from .elementwise import add
 from .index import ALL, Spread
 from .op import Op
 from .shape import cat
-from .window import (
-    Sizes,
-    Window,
-    as_given,
-    as_images,
-    channels_first,
-    channels_last,
-    pair,
-    zero_padded,
-)
+from .window import Sizes, Window, as_given, as_images, channels_first, channels_last, padded, pair
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
 
-def correlate(xp: XP, x: Array, weight: Array, y: Array, window: Window) -> tuple[Array, Array]:
+def correlate(
+    xp: XP, x: Array, weight: Array, y: Array, window: Window, depthwise: bool = False
+) -> tuple[Array, Array]:
     """x's windows times weight[o, c, i, j], and the gradient of that weight if y is the output's.
 
-    Images have their channels last. A result whose factor is None is None.
+    Images have their channels last. A result whose factor is None is None. A `depthwise` weight is
+    [c, 1, i, j], and keeps the channels apart.
     """
-    padded = xp.pad(x, ((0, 0), *window.padding, (0, 0)))
-    windows = xp.windows(padded, window.size, window.stride, window.dilation)
+    image = xp.pad(x, ((0, 0), *window.padding, (0, 0)))
+    windows = xp.windows(image, window.size, window.stride, window.dilation)
     kernel = None if weight is None else xp.transpose(weight, (2, 3, 1, 0))
-    out, dweight = xp.window_products(windows, kernel, y)
-    return out, None if y is None else xp.transpose(dweight, (3, 2, 0, 1))
+    out, dweight = (xp.window_sums if depthwise else xp.window_products)(windows, kernel, y)
+    axes = (2, 3, 0, 1) if depthwise else (3, 2, 0, 1)
+    return out, None if y is None else xp.transpose(dweight, axes)
 
 
 def spread(
-    xp: XP, y: Array, weight: Array, x: Array, window: Window, sides: Shape
+    xp: XP, y: Array, weight: Array, x: Array, window: Window, sides: Shape, depthwise: bool = False
 ) -> tuple[Array, Array]:
     """The reverse of `correlate`: each pixel of y gives its weighted share to its window in x.
 
     Seen from a pixel of x, that is a correlation of y with the flipped kernel. With a stride, only
     some taps reach a pixel, so each class of pixels, or phase, gets its own small correlation.
     """
-    shape = (len(y), *sides, weight.shape[1])
+    shape = (len(y), *sides, weight.shape[0 if depthwise else 1])
+    products = xp.window_sums if depthwise else xp.window_products
     phases = list(itertools.product(*map(_phases, sides, y.shape[1:3], *window)))
     covered = len(phases) == math.prod(window.stride)
     out = None if window.stride == (1, 1) else (xp.empty if covered else xp.zeros)(shape, y.dtype)
@@ -62,10 +58,9 @@ def spread(
     for phase in phases:
         pixels, taps, dilation, padding = zip(*phase)
         kernel = xp.transpose(weight[:, :, *taps], (2, 3, 0, 1))
-        windows = xp.windows(
-            xp.pad(y, ((0, 0), *padding, (0, 0))), kernel.shape[:2], (1, 1), dilation
-        )
-        part, dkernel = xp.window_products(windows, kernel, None if x is None else x[:, *pixels])
+        image = xp.pad(y, ((0, 0), *padding, (0, 0)))
+        windows = xp.windows(image, kernel.shape[:2], (1, 1), dilation)
+        part, dkernel = products(windows, kernel, None if x is None else x[:, *pixels])
         if out is None:
             out = part
         else:
@@ -75,6 +70,7 @@ def spread(
     return out, dweight
 
 
+@functools.lru_cache(256)
 def _phases(
     side: int, count: int, size: int, stride: int, dilation: int, padding: tuple[int, int]
 ) -> list[tuple[slice, slice, int, tuple[int, int]]]:
@@ -96,25 +92,33 @@ def _finish(xp: XP, y: Array, bias: Array | None) -> Array:
 
 
 class Conv(Op):
-    """y[n, o, h, w] = bias[o] + Σ weight[o, c, i, j] · x[n, c, h·stride + i, w·stride + j]."""
+    """y[n, o, h, w] = bias[o] + Σ weight[o, c, i, j] · x[n, c, h·stride + i, w·stride + j].
+
+    If the weight has one c and x has more, it is depthwise: each o reads only its own channel.
+    """
 
     def definition(x: Any, weight: Tensor, bias: Tensor | None, window: Window) -> Tensor:
-        taps, x = window.taps(window.counts(x.shape[2:])), zero_padded(x, window)
-        y: Any = sum(x[:, :, *pixels].movedim(1, 3) @ weight[:, :, *tap].T for tap, pixels in taps)
+        taps, x = window.taps(window.counts(x.shape[2:])), padded(x, window)
+        times = operator.matmul if x.size(1) == weight.size(1) else operator.mul
+        y: Any = sum(times(x[:, :, *at].movedim(1, 3), weight[:, :, *tap].T) for tap, at in taps)
         return (y if bias is None else y + bias).movedim(3, 1)  # type: ignore[no-any-return]
 
     def forward(xp: XP, x: Array, weight: Array, bias: Array | None, window: Window) -> Array:
-        return _finish(xp, correlate(xp, channels_last(xp, x), weight, None, window)[0], bias)
+        depthwise = x.shape[1] != weight.shape[1]
+        y, _ = correlate(xp, channels_last(xp, x), weight, None, window, depthwise)
+        return _finish(xp, y, bias)
 
     def backward(
         xp: XP, grad: Array, x: Array, weight: Array, window: Window, needs: tuple[bool, ...]
     ) -> tuple[Array, ...]:
         grad, x, dx, dweight = channels_last(xp, grad), channels_last(xp, x), None, None
+        sides, depthwise = x.shape[1:3], x.shape[3] != weight.shape[1]
         if needs[0]:
-            dx, dweight = spread(xp, grad, weight, x if needs[1] else None, window, x.shape[1:3])
+            x = x if needs[1] else None
+            dx, dweight = spread(xp, grad, weight, x, window, sides, depthwise)
             dx = channels_first(xp, dx)
         elif needs[1]:
-            dweight = correlate(xp, x, None, grad, window)[1]
+            dweight = correlate(xp, x, None, grad, window, depthwise)[1]
         return dx, dweight, xp.sum(grad, (0, 1, 2)) if needs[2] else None
 
 
@@ -158,17 +162,8 @@ def _check_channels(
             f"{op}: the input has {x.size(1)} channels, but a weight of shape "
             f"{tuple(weight.shape)} takes {channels[0]}; the channels come before the pixels"
         )
-    if bias is not None and bias.shape != channels[1:]:
+    if bias is not None and bias._array.shape != channels[1:]:
         raise ShapeError(f"{op}: the bias must have shape {channels[1:]}, not {tuple(bias.shape)}")
-
-
-def _depthwise(x: Tensor, weight: Tensor, bias: Tensor | None, window: Window) -> Tensor:
-    """With one input channel to a group there is nothing to sum over but the taps."""
-    x = x if len(weight) == x.size(1) else x.repeat_interleave(len(weight) // x.size(1), 1)
-    taps, padded = window.taps(window.counts(x.shape[2:])), zero_padded(x, window).movedim(1, 3)
-    kernel = weight[:, 0].movedim(0, 2).contiguous()
-    y = functools.reduce(add, (padded[:, *pixels] * kernel[tap] for tap, pixels in taps))
-    return (y if bias is None else y + bias).movedim(3, 1)
 
 
 def _in_groups(
@@ -185,7 +180,7 @@ def _window(
 ) -> Window:
     if weight.ndim != dims + 2 or not weight.numel():
         raise ShapeError(f"{op}: the weight needs {dims + 2} axes, not shape {tuple(weight.shape)}")
-    size = pair(op, "kernel_size", weight.shape[2:], 1, dims)
+    size = (1, *weight._array.shape[2:])[-2:]
     stride, dilation = pair(op, "stride", stride, 1, dims), pair(op, "dilation", dilation, 1, dims)
     if padding == "same" and stride == (1, 1):
         totals = [d * (k - 1) for k, d in zip(size, dilation)]
@@ -193,7 +188,7 @@ def _window(
         raise ValueError(f"{op}: padding can be 'valid', or 'same' with stride 1, not {padding!r}")
     else:
         totals = [2 * p for p in pair(op, "padding", 0 if padding == "valid" else padding, 0, dims)]
-    return Window(size, stride, dilation, tuple((n // 2, n - n // 2) for n in totals))
+    return Window(size, stride, dilation, tuple([(n // 2, n - n // 2) for n in totals]))
 
 
 def _conv(dims: int) -> Callable[..., Tensor]:
@@ -214,8 +209,9 @@ def _conv(dims: int) -> Callable[..., Tensor]:
         channels = (weight.size(1) * groups, len(weight))
         kernel = as_images(op, weight, dims)
         _check_channels(op, x, kernel, bias, groups, channels)
-        if groups > 4 and weight.size(1) == 1:
-            return as_given(_depthwise(x, kernel, bias, window), input, dims)
+        copies = len(weight) // groups
+        if weight.size(1) == 1 and groups > (1 if copies == 1 else 4):  # Depthwise, in one op.
+            x, groups = x if copies == 1 else x.repeat_interleave(copies, 1), 1
         y = _in_groups(lambda *tensors: apply(Conv, *tensors, window), x, kernel, bias, groups)
         return as_given(y, input, dims)
 

@@ -71,7 +71,7 @@ class Div(Op):
         return grad / b
 
     def backward_b(xp: XP, grad: Array, a: Array, b: Array) -> Array:
-        return -grad * (a / b / b)
+        return -(a / b / b * grad)
 
 
 class Neg(Op):
@@ -132,6 +132,18 @@ class Sqrt(Op):
         return grad / (2 * y)
 
 
+class Rsqrt(Op):
+    """y = 1 / √x, so dy/dx = -y³ / 2."""
+
+    floating = True
+
+    def forward(xp: XP, x: Array) -> Array:
+        return 1 / xp.sqrt(x)
+
+    def backward(xp: XP, grad: Array, y: Array) -> Array:
+        return grad * y * y * y * -0.5
+
+
 class Abs(Op):
     """y = |x|, so dy/dx = sign x."""
 
@@ -162,6 +174,16 @@ class Relu(Op):
         return xp.where(y != 0, grad, 0)
 
 
+class Clamp(Op):
+    """y = x held between two numbers, so dy/dx is 1 from the one to the other, and 0 elsewhere."""
+
+    def forward(xp: XP, x: Array, low: float, high: float) -> Array:
+        return xp.clip(x, low, high)
+
+    def backward(xp: XP, grad: Array, x: Array, low: float, high: float) -> Array:
+        return xp.where(x >= low if high == math.inf else (x >= low) & (x <= high), grad, 0)
+
+
 class Extreme(Op):
     """y = the larger of a and b, or the smaller. The winner gets the gradient; a tie shares it."""
 
@@ -178,7 +200,7 @@ class Extreme(Op):
 class Where(Op):
     """y = a where the mask is true, and b elsewhere. It selects, so a NaN not chosen is lost."""
 
-    def forward(xp: XP, mask: Index, a: Array, b: Array) -> Array:
+    def forward(xp: XP, a: Array, b: Array, mask: Index) -> Array:
         return xp.where(mask, a, b)
 
     def backward_a(xp: XP, grad: Array, mask: Index) -> Array:
@@ -188,14 +210,20 @@ class Where(Op):
         return xp.where(~mask, grad, 0)
 
 
-class FloorDivide(Op):
-    """y = floor(a / b), which is constant between its steps."""
+class Quotient(Op):
+    """y = a / b, rounded down ("floor") or towards 0 ("trunc"). It is constant between steps."""
 
-    def forward(xp: XP, a: Array, b: Array) -> Array:
-        return xp.floor_divide(a, b)
+    def forward(xp: XP, a: Array, b: Array, rounding: str) -> Array:
+        if rounding == "trunc" and not (_is_whole(a) and _is_whole(b)):
+            return xp.trunc(a / b)
+        y = xp.floor_divide(a, b)
+        return y if rounding == "floor" else y + ((y < 0) & (y * b != a))
 
-    def backward(xp: XP, grad: Array) -> tuple[Array, Array]:
-        return xp.zeros_like(grad), xp.zeros_like(grad)
+    def backward_a(xp: XP, grad: Array) -> Array:
+        return xp.zeros_like(grad)
+
+    def backward_b(xp: XP, grad: Array) -> Array:
+        return xp.zeros_like(grad)
 
 
 def add(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
@@ -217,22 +245,24 @@ def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> 
         return apply(Div, input, other)
     if rounding_mode not in ("floor", "trunc"):
         raise ValueError(f"div: rounding_mode is {rounding_mode!r}; use None, 'floor' or 'trunc'")
-    y = floor_divide(input, other)
-    return y if rounding_mode == "floor" else y + ((y < 0) & (remainder(input, other) != 0))
+    return apply(Quotient, input, _divisor("div", input, other), rounding_mode)
 
 
 def floor_divide(input: Operand, other: Operand) -> Tensor:
-    return apply(FloorDivide, input, _divisor("floor_divide", input, other))
+    return apply(Quotient, input, _divisor("floor_divide", input, other), "floor")
 
 
 def remainder(input: Operand, other: Operand) -> Tensor:
     return apply(Remainder, input, _divisor("remainder", input, other))
 
 
+def _is_whole(x: Any) -> bool:
+    return x.dtype.kind != "f" if hasattr(x, "dtype") else type(x) is int
+
+
 def _divisor(op: str, a: Any, b: Any) -> Any:
     """NumPy divides integers by zero and answers 0."""
-    whole = all(x.dtype.kind != "f" if hasattr(x, "dtype") else type(x) is int for x in (a, b))
-    if whole and ((b == 0).any() if hasattr(b, "dtype") else b == 0):
+    if _is_whole(a) and _is_whole(b) and ((b == 0).any() if hasattr(b, "dtype") else b == 0):
         raise ZeroDivisionError(f"{op}: integer division by zero")
     return b
 
@@ -242,7 +272,7 @@ def neg(input: Tensor) -> Tensor:
 
 
 def pow(input: Any, exponent: Any) -> Tensor:
-    if isinstance(exponent, int | float | np.generic):
+    if isinstance(exponent, (int, float, np.generic)):
         return apply(Power, input, exponent)
     if isinstance(input, int | float | np.generic):
         number = np.asarray(input).item()
@@ -259,7 +289,7 @@ def sqrt(input: Tensor) -> Tensor:
 
 
 def rsqrt(input: Tensor) -> Tensor:
-    return apply(Power, input, -0.5)
+    return apply(Rsqrt, input)
 
 
 def reciprocal(input: Tensor) -> Tensor:
@@ -305,28 +335,37 @@ def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None)
     """input, held between the bounds. An element that is on a bound keeps its gradient."""
     if min is None and max is None:
         raise ValueError("clamp: give min, max or both")
+    low, high = -math.inf if min is None else min, math.inf if max is None else max
+    if {type(low), type(high)} <= {int, float} and input.is_floating_point():
+        return apply(Clamp, input, low, high)
     if min is not None:
-        input = apply(Where, input < min, min, input)
-    return input if max is None else apply(Where, input > max, max, input)
+        input = apply(Where, min, input, input < min)
+    return input if max is None else apply(Where, max, input, input > max)
 
 
 def where(condition: Tensor, input: Operand | None = None, other: Operand | None = None) -> Any:
     """input where the condition holds, and other elsewhere. Alone, the indices where it holds."""
     if input is None and other is None:
         return condition.nonzero(as_tuple=True)
-    if not isinstance(condition, Variable) or condition.dtype != bool:
-        found = getattr(condition, "dtype", type(condition).__name__)
-        raise TypeError(f"where: the mask must be a bool tensor, not {found}; use .bool()")
-    return apply(Where, condition, input, other)
+    return apply(Where, input, other, _mask("where", condition))
+
+
+def _mask(op: str, mask: Tensor) -> Tensor:
+    if not isinstance(mask, Variable) or mask._array.dtype.kind != "b":
+        found = getattr(mask, "dtype", type(mask).__name__)
+        raise TypeError(f"{op}: the mask must be a bool tensor, not {found}; use .bool()")
+    return mask
 
 
 def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     """input, with `value` where the mask is true."""
-    return where(mask, one_value("masked_fill", input, value), input)  # type: ignore[no-any-return]
+    return apply(Where, one_value("masked_fill", input, value), input, _mask("masked_fill", mask))
 
 
 def one_value(op: str, x: Tensor, value: Any) -> Any:
     """A number or a 0-d tensor, as an operand that leaves x's dtype as it is."""
+    if type(value) in (int, float) and x._array.dtype.kind == "f":
+        return value
     if getattr(value, "ndim", 0):
         raise ShapeError(f"{op}: needs one value, not shape {tuple(value.shape)}")
     if isinstance(value, Variable):

@@ -2,30 +2,32 @@
 
 from __future__ import annotations
 
-import math
 import operator
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..backend.dtypes import int64, uint8
-from ..backend.namespace import XP, Array, Index, Shape
+from ..backend.dtypes import int64
+from ..backend.namespace import XP, Array, Index, Shape, by_name, select
 from ..errors import ShapeError
 from ..gradients import dense
 from ..graph import now
-from ..mode import escape, mode, no_grad
-from ..variable import Variable, storage_of
-from .apply import apply, cast
+from ..mode import escape, mode, set_grad_enabled
+from ..variable import Variable, storage_of, take_node, wrap
+from .apply import apply, cast, constant
 from .arguments import axis_of, check_integers, numpy_names
 from .elementwise import masked_fill, one_value, where
 from .op import Op
-from .shape import along
-from .views import Put, Slice, apply_view, check_writable, fitted, grids, select, write
+from .shape import along, stack
+from .views import Put, Slice, Written, apply_view, check_writable, fitted, grids, write
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
 ALL = slice(None)
+_BOUNDS = frozenset((int, type(None)))
+_BASIC = _BOUNDS | {slice, type(...)}
 
 
 class Take(Op):
@@ -48,17 +50,10 @@ class Spread(Op):
         return select(xp, grad, index)
 
 
-class Nonzero(Op):
-    def forward(xp: XP, x: Array) -> Array:
-        return xp.concatenate([xp.astype(i, int64)[:, None] for i in xp.nonzero(x)], 1)
-
-
 def check_range(
     index: Tensor, low: int, high: int, message: str, error: type[Exception] = IndexError
 ) -> None:
-    mode.run(
-        lambda xp, i: xp.check_range(i, low, high, message, None, error), index._xp, index._array
-    )
+    mode.run(by_name, index._xp, "check_range", index._array, low, high, message, None, error)
 
 
 def check_that(condition: Any, message: str) -> None:
@@ -75,6 +70,8 @@ def _part(x: Tensor, part: Any) -> Any:
         return part
     if type(part) is slice:
         bounds = (part.start, part.stop, part.step)
+        if _BOUNDS.issuperset(map(type, bounds)):
+            return part
         return slice(*(b if b is None else operator.index(b) for b in bounds))
     if isinstance(part, np.integer):
         return int(part)
@@ -85,25 +82,24 @@ def _part(x: Tensor, part: Any) -> Any:
         if array.dtype.kind not in "biu" and array.size:
             raise IndexError(f"cannot index with {part!r:.60}; use integers, slices or masks")
         part = x.new_tensor(array, dtype=array.dtype if array.dtype == bool else int64)
-    if part.dtype.kind == "f":
-        raise IndexError(
-            f"an index tensor must hold integers or bools, not {part.dtype}; use .long()"
-        )
-    if part.ndim == 0 and part.dtype != bool:
+    dtype = part._array.dtype
+    if dtype.kind == "f":
+        raise IndexError(f"an index tensor must hold integers or bools, not {dtype}; use .long()")
+    if part._array.ndim == 0 and dtype.kind != "b":
         return int(part)
-    if part.dtype == uint8:  # PyTorch reads it as a mask, and NumPy as positions.
+    if dtype.kind == "u":  # PyTorch reads it as a mask, and NumPy as positions.
         raise IndexError("a uint8 index is ambiguous; use .bool() for a mask, or .long()")
     return part if part._xp is x._xp else part.to(x.device)
 
 
 def _is_mask(part: Any) -> bool:
-    return isinstance(part, Variable) and part._array.dtype == bool
+    return isinstance(part, Variable) and part._array.dtype.kind == "b"
 
 
 def _parse(x: Tensor, index: Any) -> tuple[Tensor, list[Any]]:
     """Split x[index] into a view, by integers and slices, and then the tensors that index it."""
     parts = [_part(x, part) for part in (index if type(index) is tuple else (index,))]
-    if not any(isinstance(part, Variable) for part in parts):
+    if _BASIC.issuperset(map(type, parts)):
         # With an ellipsis, NumPy gives a 0-d view where it would give a scalar.
         return apply_view(Slice, x, (*parts,) if ... in parts else (*parts, ...)), []
     used = sum(p.ndim if _is_mask(p) else p is not None and p is not ... for p in parts)
@@ -115,7 +111,7 @@ def _parse(x: Tensor, index: Any) -> tuple[Tensor, list[Any]]:
             advanced += [ALL] * (x.ndim - used)
         elif _is_mask(part):
             at = sum(p is not None for p in basic)
-            if part.shape != x.shape[at : at + part.ndim]:
+            if part._array.shape != x._array.shape[at : at + part.ndim]:
                 raise IndexError(
                     f"a mask of shape {tuple(part.shape)} does not match shape {tuple(x.shape)} "
                     f"from dim {at}"
@@ -153,52 +149,73 @@ def setitem(input: Tensor, index: Any, value: Any) -> None:
     view, advanced = _parse(input, index)
     if not advanced:
         write(name, view, value)
-    elif check_writable(name, view, value):
-        changed = _put(name, view, advanced, value)
-        view._xp.synchronize()  # A bad index must raise before the tensor's history changes.
-        write(name, view, changed)
-    else:
-        with no_grad():
-            value = _values(name, view, advanced, value)
-        arrays = tuple(getattr(part, "_array", part) for part in advanced)
-        mode.run(lambda xp, *args: xp.put(*args), view._xp, view._array, arrays, value._array)
-        storage_of(view).stamp[0] = now()
-
-
-def _values(name: str, x: Tensor, index: list[Any], value: Any) -> Tensor:
-    """value in x's dtype, in a shape that broadcasts to that of x[index]."""
-    selected = apply(Take, x.detach(), *index)  # This checks the index before anything is written.
-    if not isinstance(value, Variable):
-        return x.new_full((), one_value(name, x, value))
-    return cast(fitted(name, selected, value), x.dtype).clone()  # type: ignore[arg-type]
-
-
-def _put(name: str, x: Tensor, index: list[Any], value: Any) -> Tensor:
-    """x with `value` at `index`. If an index repeats, the write that lands gets the gradient."""
-    value = _values(name, x, index, value)
-    if value.requires_grad and mode.grad_enabled:
-        shape = apply(Take, x.detach(), *index).shape
-        tickets = grids((math.prod(shape),), x._xp)[0].reshape(shape)
-        winners = apply(
-            Take, apply(Put, x.new_zeros(x.shape, dtype=int64), tickets, *index), *index
+        return
+    recorded = check_writable(name, view, value)
+    with set_grad_enabled(recorded):
+        selected = apply(Take, wrap(view._array), *advanced)  # This checks the index.
+        if recorded:
+            view._xp.synchronize()  # A bad index must raise before the tensor's history changes.
+        value = _values(name, view, advanced, selected, value)
+        if recorded and view._view is not None:
+            write(name, view, apply(Put, view, value, *advanced))
+            return
+        # The write would change an index or a value that is on the same memory.
+        memory = storage_of(view)
+        value, *advanced = (
+            t.clone() if getattr(t, "_storage", None) is memory else t for t in (value, *advanced)
         )
-        landed = value.detach().expand(shape).flatten()[winners]
-        value = where(winners == tickets, value, landed)
-    return apply(Put, x, value, *index)
+        mode.run(by_name, view._xp, "put", view._array, _arrays(advanced), value._array)
+        memory.stamp[0] = now()
+        if recorded:
+            take_node(view, apply(Written, view, value, *advanced))
+
+
+def _arrays(index: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple([getattr(part, "_array", part) for part in index])
+
+
+def _values(name: str, x: Tensor, index: list[Any], like: Tensor, value: Any) -> Tensor:
+    """What to write at x[index], which is as large as `like`, in x's dtype.
+
+    If an index repeats, one of the writes lands. It must be the one that gets the gradient.
+    """
+    if not isinstance(value, Variable):
+        return constant(one_value(name, x, value), x.dtype, x._xp)
+    value = cast(fitted(name, like, value), x.dtype)  # type: ignore[arg-type]
+    if not (mode.grad_enabled and value.requires_grad):
+        return value  # type: ignore[no-any-return]
+    if not mode.run(by_name, x._xp, "may_repeat", x._array.shape, _arrays(index)):
+        return value  # type: ignore[no-any-return]
+    tickets = grids((like.numel(),), x._xp)[0].reshape(like.shape)
+    winners = wrap(mode.run(_landed, x._xp, x._array.shape, _arrays(index), tickets._array))
+    return where(winners == tickets, value, value.detach().expand(like.shape).flatten()[winners])  # type: ignore[no-any-return]
+
+
+def _landed(xp: XP, shape: Shape, index: tuple[Any, ...], tickets: Index) -> Index:
+    """For each write, the ticket of the write that lands in its place."""
+    board = xp.empty(shape, int64)
+    xp.put(board, index, tickets)
+    return xp.take(board, index)
 
 
 def _full_index(op: str, x: Tensor, dim: int, index: Tensor) -> list[Tensor]:
     """The coordinates of x[i, index[i, j, k], k], where `dim` is 1."""
-    axis = axis_of(op, dim, x.ndim)
-    sizes = zip(index.shape, x.shape)
-    if index.ndim != x.ndim or any(a > b for i, (a, b) in enumerate(sizes) if i != axis):
+    axis, sizes = axis_of(op, dim, x.ndim), zip(index._array.shape, x._array.shape)
+    if index.ndim != x.ndim or [i for i, (a, b) in enumerate(sizes) if a > b and i != axis]:
         raise ShapeError(
             f"{op}: an index of shape {tuple(index.shape)} does not fit shape {tuple(x.shape)}. It "
             f"needs as many axes, and no more elements along any but dim {dim}."
         )
-    n = x.shape[axis]
+    n = x._array.shape[axis]
     check_range(index, 0, n, f"{op}: index {{}} is out of range for dim {dim}; use 0 to {n - 1}")
-    return [index if i == axis else grid for i, grid in enumerate(grids(index.shape, x._xp))]
+    return along_axis(index, axis)
+
+
+def along_axis(index: Tensor, axis: int) -> list[Tensor]:
+    """An index for every axis: this one for `axis`, and for the others each place in turn."""
+    full = grids(index._array.shape, index._xp)
+    full[axis] = index
+    return full
 
 
 @numpy_names
@@ -219,11 +236,12 @@ def scatter(
     if input.ndim + index.ndim < 2:
         return scatter(input.flatten(), dim, index.flatten(), src, value=value).reshape(input.shape)
     src = value if src is None else src
-    if isinstance(src, Variable) and src._array.ndim:
+    if isinstance(src, Variable) and src._array.shape not in ((), index._array.shape):
         src = getitem(src, tuple(map(slice, index.shape)))  # type: ignore[arg-type]
         if src.shape != index.shape:
             raise ShapeError(f"scatter: src is smaller than the index, {tuple(index.shape)}")
-    return _put("scatter", input, _full_index("scatter", input, dim, index), src)
+    places = _full_index("scatter", input, dim, index)
+    return apply(Put, input, _values("scatter", input, places, index, src), *places)
 
 
 @numpy_names
@@ -241,23 +259,31 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     """The coordinates of the elements that are not zero: one row each, or one tensor per axis."""
     escape("a shape that depends on values (nonzero, or indexing with a mask)")
-    found = apply(Nonzero, input if input.ndim else input.flatten())
-    return found.unbind(1) if as_tuple else found[:, : input.ndim]
+    x = input if input.ndim else input.flatten()
+    found = tuple(map(wrap, mode.run(by_name, x._xp, "nonzero", x._array)))
+    return found if as_tuple else stack(found, 1)[:, : input.ndim]
 
 
-def _diagonal_number(op: str, x: Tensor) -> Tensor:
+def _triangle(op: str, x: Tensor, dropped: str, diagonal: int) -> Tensor:
     if x.ndim < 2:
         raise ShapeError(f"{op}: needs a matrix, not shape {tuple(x.shape)}")
-    row, column = grids(x.shape[-2:], x._xp)
-    return column - row
+    rows, columns = x._array.shape[-2:]
+    diagonal = min(max(operator.index(diagonal), -rows), columns)
+
+    def mask(xp: XP) -> Index:
+        dtype = np.int16 if rows + columns < 2**15 else int64  # Narrow numbers compare faster.
+        edge = xp.arange(diagonal, diagonal + rows, dtype=dtype)[:, None]
+        return getattr(xp, dropped)(xp.arange(columns, dtype=dtype), edge)
+
+    return masked_fill(x, wrap(mode.run(mask, x._xp)), 0)
 
 
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
-    return masked_fill(input, _diagonal_number("tril", input) > diagonal, 0)
+    return _triangle("tril", input, "greater", diagonal)
 
 
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
-    return masked_fill(input, _diagonal_number("triu", input) < diagonal, 0)
+    return _triangle("triu", input, "less", diagonal)
 
 
 def diag(input: Tensor, diagonal: int = 0) -> Tensor:

@@ -25,7 +25,7 @@ class MatMul(Op):
     """Y = A·B for matrices or stacks of them, so dA = G·Bᵀ and dB = Aᵀ·G."""
 
     def forward(xp: XP, a: Array, b: Array) -> Array:
-        return a @ b
+        return _product(a, b)
 
     def backward_a(xp: XP, grad: Array, b: Array) -> Array:
         return _product(grad, xp.swap(b))
@@ -121,4 +121,4 @@ def dot(input: Tensor, tensor: Tensor) -> Tensor:
 
 def outer(input: Tensor, vec2: Tensor) -> Tensor:
     a, b = _ranked("outer", input, vec2, (1, 1))
-    return a[:, None] * b
+    return apply(MatMul, a.unsqueeze(1), b.unsqueeze(0))

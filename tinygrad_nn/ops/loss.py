@@ -2,11 +2,26 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from ..backend.namespace import XP, Array, Index
+from .activation import rounded_corner
 from .op import Op
 from .softmax import shifted
+
+
+class SmoothL1(Op):
+    """y = d² / 2β for d within ±β, and |d| - β / 2 beyond, so dy/dd is d / β, held within ±1."""
+
+    floating = True
+
+    def forward(xp: XP, d: Array, beta: float) -> Array:
+        held = xp.clip(d, -beta, beta)
+        return (held * -0.5 + d) * held / beta
+
+    def backward(xp: XP, grad: Array, d: Array, beta: float) -> Array:
+        return xp.clip(d, -beta, beta) * grad / beta
 
 
 def _logs(xp: XP, p: Array) -> tuple[Array, Array]:
@@ -32,6 +47,21 @@ class BinaryCrossEntropy(Op):
     def backward_t(xp: XP, grad: Array, p: Array) -> Array:
         yes, no = _logs(xp, p)
         return grad * (no - yes)
+
+
+class BinaryCrossEntropyWithLogits(Op):
+    """y = -t·log σ(x) - (1 - t)·log σ(-x), so dy/dx = σ(x) - t and dy/dt = -x."""
+
+    floating = True
+
+    def forward(xp: XP, x: Array, t: Array) -> Array:
+        return xp.clip(x, 0, math.inf) - x * t + rounded_corner(xp, x)
+
+    def backward_x(xp: XP, grad: Array, x: Array, t: Array) -> Array:
+        return (xp.sigmoid(x) - t) * grad
+
+    def backward_t(xp: XP, grad: Array, x: Array) -> Array:
+        return -grad * x
 
 
 def _labels(xp: XP, op: str, x: Array, labels: Index, ignore: int) -> tuple[Index, Index | None]:

@@ -16,8 +16,9 @@ from .plan import Plan
 class OpNode(Node):
     """One use of an op. `saved` holds the values that `plan.names` names."""
 
-    __slots__ = ("plan", "lasting")
+    __slots__ = ("plan", "lasting", "cut")
     plan: Plan
+    cut: tuple[Any, Any]  # Unset, unless it is a view: then its op and that op's option.
 
     @property
     def name(self) -> str:  # type: ignore[override]

@@ -7,28 +7,38 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..backend.dtypes import float16
-from ..backend.namespace import XP, Array, Shape
+from ..backend.namespace import XP, Array, Axes, Shape
 from ..errors import ShapeError
 from ..mode import mode
 from ..variable import wrap
 from .apply import apply, apply_many
 from .arguments import sizes_of
 from .op import Op
+from .recorder import RECORDER
 from .views import write
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
 
-def _normalised(x: Tensor, weight: Any, bias: Any, eps: float, axis: int) -> tuple[Tensor, ...]:
-    mean, variance = x.mean(axis, True), x.var(axis, False, True)
+def _normalised(x: Tensor, weight: Any, bias: Any, eps: float, axes: Axes) -> tuple[Tensor, ...]:
+    mean, variance = x.mean(axes, True), x.var(axes, False, True)
     y = (x - mean) / (variance + eps).sqrt()
     y = y if weight is None else y * weight
     return y if bias is None else y + bias, mean, variance
 
 
+def _channels_last(xp: XP, x: Array) -> tuple[Array, Axes]:
+    """A view of x[n, c, ...] as [n, ..., c], and all its axes but the channels."""
+    return xp.transpose(x, (0, *range(2, x.ndim), 1)), tuple(range(x.ndim - 1))
+
+
+def _channels_second(xp: XP, x: Array) -> Array:
+    return x if x.ndim == 2 else xp.transpose(x, (0, x.ndim - 1, *range(1, x.ndim - 1)))
+
+
 class BatchNorm(Op):
-    """Normalises each column of a matrix, and also returns the columns' means and variances.
+    """Normalises each channel of x[n, c, ...], and also returns their means and variances.
 
     With x̂ the normalised x: dx = weight / σ · (g - mean g - x̂ · mean g·x̂).
     """
@@ -38,73 +48,96 @@ class BatchNorm(Op):
     outputs = 3
 
     def definition(x: Any, weight: Any, bias: Any, eps: float) -> tuple[Tensor, ...]:
-        return _normalised(x, weight, bias, eps, 0)
+        x, axes = _channels_last(RECORDER, x)
+        y, mean, variance = _normalised(x, weight, bias, eps, axes)
+        return _channels_second(RECORDER, y), mean, variance
 
     def forward(
         xp: XP, x: Array, weight: Array | None, bias: Array | None, eps: float
     ) -> tuple[Array, ...]:
-        mean = xp.sum(x, (0,)) / max(len(x), 1)
+        x, axes = _channels_last(xp, x)
+        n = math.prod(x.shape[:-1]) or 1
+        mean = xp.sum(x, axes) / n
         centred = xp.scale_and_shift(x, None, -mean)
-        variance = xp.sum_of_products(centred, centred, (0,))[0] / max(len(x), 1)
+        variance = xp.sum_of_products(centred, centred, axes).reshape(mean.shape) / n
         scale = (1 if weight is None else weight) / xp.sqrt(variance + eps)
-        return xp.scale_and_shift(centred, scale, bias), mean, variance, centred
+        y = xp.scale_and_shift(centred, scale, bias)
+        return _channels_second(xp, y), mean, variance, centred
 
     def backward(
         xp: XP, grads: Any, centred: Array, weight: Array, variance: Array, eps: float
     ) -> tuple[Array, ...]:
-        grad, n = grads[0], max(len(centred), 1)  # The statistics only feed running averages.
-        precision = 1 / xp.sqrt(variance + eps)
-        dbias, dweight = xp.sum(grad, (0,)), xp.sum_of_products(grad, centred, (0,))[0] * precision
+        grad, axes = _channels_last(xp, grads[0])  # The statistics only feed running averages.
+        n, precision = math.prod(grad.shape[:-1]) or 1, 1 / xp.sqrt(variance + eps)
+        dbias = xp.sum(grad, axes)
+        dweight = xp.sum_of_products(grad, centred, axes).reshape(dbias.shape) * precision
         dx = xp.scale_and_shift(centred, dweight * precision / -n, dbias / -n)
         dx += grad
         dx = xp.scale_and_shift(dx, precision if weight is None else precision * weight, None)
-        return dx, dweight, dbias
+        return _channels_second(xp, dx), dweight, dbias
 
 
-class ScaleAndShift(Op):
-    """y = x·scale + shift, with a scale and a shift for each column of a matrix."""
+class FrozenBatchNorm(Op):
+    """`BatchNorm` by given statistics, which is one scale and one shift for each channel."""
 
-    def forward(xp: XP, x: Array, scale: Array, shift: Array) -> Array:
-        return xp.scale_and_shift(x, scale, shift)
+    floating = True
 
-    def backward_x(xp: XP, grad: Array, scale: Array) -> Array:
-        return grad * scale
+    def forward(
+        xp: XP,
+        x: Array,
+        weight: Array | None,
+        bias: Array | None,
+        mean: Array,
+        variance: Array,
+        eps: float,
+    ) -> Array:
+        scale = (1 if weight is None else weight) / xp.sqrt(variance + eps)
+        shift = -mean * scale if bias is None else bias - mean * scale
+        return _channels_second(xp, xp.scale_and_shift(_channels_last(xp, x)[0], scale, shift))
 
-    def backward_scale(xp: XP, grad: Array, x: Array) -> Array:
-        return xp.sum_of_products(grad, x, (0,))
+    def backward_x(xp: XP, grad: Array, weight: Array, variance: Array, eps: float) -> Array:
+        scale = (1 if weight is None else weight) / xp.sqrt(variance + eps)
+        return _channels_second(xp, xp.scale_and_shift(_channels_last(xp, grad)[0], scale, None))
 
-    def backward_shift(xp: XP, grad: Array) -> Array:
-        return grad
+    def backward_weight(
+        xp: XP, grad: Array, x: Array, mean: Array, variance: Array, eps: float
+    ) -> Array:
+        (grad, axes), centred = _channels_last(xp, grad), _channels_last(xp, x)[0] - mean
+        return xp.sum_of_products(grad, centred, axes).reshape(mean.shape) / xp.sqrt(variance + eps)
+
+    def backward_bias(xp: XP, grad: Array) -> Array:
+        return xp.sum(*_channels_last(xp, grad))
 
 
 class LayerNorm(Op):
-    """Normalises each row of a matrix. With h = g·weight: dx = (h - mean h - x̂ · mean h·x̂) / σ."""
+    """Normalises x along its last axis. With h = g·weight: dx = (h - mean h - x̂ · mean h·x̂) / σ."""
 
     floating = True
     returns = ("y", "normal", "precision")
 
     def definition(x: Any, weight: Any, bias: Any, eps: float) -> Tensor:
-        return _normalised(x, weight, bias, eps, 1)[0]
+        return _normalised(x, weight, bias, eps, (-1,))[0]
 
     def forward(
         xp: XP, x: Array, weight: Array | None, bias: Array | None, eps: float
     ) -> tuple[Array, ...]:
-        n = x.shape[1]
-        normal = x - xp.sum(x, (1,), keepdims=True) / n
+        n, rows = x.shape[-1], x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+        normal = rows - xp.sum(rows, (1,), keepdims=True) / n
         precision = 1 / xp.sqrt(xp.sum_of_products(normal, normal, (1,)) / n + eps)
         normal *= precision
-        return xp.scale_and_shift(normal, weight, bias), normal, precision
+        return xp.scale_and_shift(normal, weight, bias).reshape(x.shape), normal, precision
 
     def backward(
         xp: XP, grad: Array, weight: Array, normal: Array, precision: Array, needs: tuple[bool, ...]
     ) -> tuple[Array, ...]:
-        n, dx = grad.shape[1], xp.scale_and_shift(grad, weight, None)
+        n, rows = grad.shape[-1], grad.reshape(normal.shape)
+        dx = xp.scale_and_shift(rows, weight, None)
         along_normal = xp.sum_of_products(dx, normal, (1,)) / n
         dx -= xp.sum(dx, (1,), keepdims=True) / n
         dx -= normal * along_normal
         dx *= precision
-        dweight = xp.sum_of_products(grad, normal, (0,))[0] if needs[1] else None
-        return dx, dweight, xp.sum(grad, (0,)) if needs[2] else None
+        dweight = xp.sum_of_products(rows, normal, (0,))[0] if needs[1] else None
+        return dx.reshape(grad.shape), dweight, xp.sum(rows, (0,)) if needs[2] else None
 
 
 def _check_shapes(op: str, x: Tensor, shape: Shape, **tensors: Tensor | None) -> None:
@@ -137,32 +170,28 @@ def batch_norm(
     if input.ndim < 2:
         raise ShapeError(f"batch_norm: expected [batch, channels, ...], not {tuple(input.shape)}")
     running = {"running_mean": running_mean, "running_var": running_var}
-    _check_shapes("batch_norm", input, input.shape[1:2], weight=weight, bias=bias, **running)
-    moved = input.movedim(1, -1) if input.ndim > 2 else input
-    n = math.prod(moved.shape[:-1])
-    x = moved.reshape(n, input.size(1))
-    if training:
-        if n == 1:
-            raise ValueError(
-                f"batch_norm: training needs more than 1 value per channel, but the input is "
-                f"{tuple(input.shape)}; use a larger batch, drop_last=True, or eval()"
-            )
-        y, *statistics = apply_many(BatchNorm, x, weight, bias, eps)
-        for average, new, factor in zip(running.values(), statistics, (1, n / (n - 1))):
-            if average is not None and n:
-                if average._xp is not x._xp:
-                    raise RuntimeError(
-                        f"batch_norm: got tensors on {x.device} and {average.device}"
-                    )
-                share = getattr(momentum, "_array", momentum)
-                blend = mode.run(_blend, x._xp, average._array, new._array, share, factor)
-                write("batch_norm", average, wrap(blend))
-    elif running_mean is None or running_var is None:
-        raise ValueError("batch_norm: outside training it needs running_mean and running_var")
-    else:
-        scale = (running_var + eps).rsqrt() * (1 if weight is None else weight)
-        y = apply(ScaleAndShift, x, scale, (0 if bias is None else bias) - running_mean * scale)
-    return y.reshape(moved.shape).movedim(-1, 1) if input.ndim > 2 else y
+    shape = input._array.shape
+    _check_shapes("batch_norm", input, shape[1:2], weight=weight, bias=bias, **running)
+    if not training:
+        if running_mean is None or running_var is None:
+            raise ValueError("batch_norm: outside training it needs running_mean and running_var")
+        return apply(FrozenBatchNorm, input, weight, bias, running_mean, running_var, eps)
+
+    n, xp = shape[0] * math.prod(shape[2:]), input._xp
+    if n == 1:
+        raise ValueError(
+            f"batch_norm: training needs more than 1 value per channel, but the input is {shape}; "
+            "use a larger batch, drop_last=True, or eval()"
+        )
+    y, *statistics = apply_many(BatchNorm, input, weight, bias, eps)
+    share = getattr(momentum, "_array", momentum)
+    for average, new, factor in zip(running.values(), statistics, (1, n / (n - 1))):
+        if average is not None and n:
+            if average._xp is not xp:
+                raise RuntimeError(f"batch_norm: got tensors on {xp.device} and {average.device}")
+            blend = mode.run(_blend, xp, average._array, new._array, share, factor)
+            write("batch_norm", average, wrap(blend))
+    return y
 
 
 def layer_norm(
@@ -176,9 +205,10 @@ def layer_norm(
     if input.dtype == float16:
         return layer_norm(input.float(), normalized_shape, weight, bias, eps).half()
     shape = sizes_of([normalized_shape])
-    if not shape or input.shape[-len(shape) :] != shape:
+    if not shape or input._array.shape[-len(shape) :] != shape:
         raise ShapeError(f"layer_norm: an input of {tuple(input.shape)} does not end in {shape}")
     _check_shapes("layer_norm", input, shape, weight=weight, bias=bias)
-    flat = [t if t is None or t.ndim == 1 else t.flatten() for t in (weight, bias)]
-    x = input.reshape(math.prod(input.shape[: -len(shape)]), math.prod(shape))
-    return apply(LayerNorm, x, *flat, eps).reshape(input.shape)
+    if len(shape) == 1:
+        return apply(LayerNorm, input, weight, bias, eps)
+    flat = [t if t is None else t.flatten() for t in (weight, bias)]
+    return apply(LayerNorm, input.flatten(-len(shape)), *flat, eps).reshape(input.shape)

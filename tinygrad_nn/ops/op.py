@@ -30,6 +30,7 @@ class Op:
     returns: ClassVar[tuple[str, ...]] = ("y",)  # The outputs, then values kept for the rules.
     outputs: ClassVar[int] = 1  # With several, `grad` is a tuple, with None for an unused one.
     floating: ClassVar[bool] = False  # Whether integer operands become float32.
+    reshapes: ClassVar[bool] = False  # Whether it gives a view only if the strides allow.
     # The op again, from simple ops. Kept values have no graph, so a rule that reads them would give
     # a wrong second derivative: this is differentiated instead.
     definition: ClassVar[Callable[..., Any] | None] = None

@@ -9,6 +9,7 @@ import numpy as np
 from ..backend.namespace import XP, Array
 from .apply import apply
 from .arguments import ValuesAndIndices, axis_of, numpy_names
+from .index import Take, along_axis
 from .op import Op
 
 if TYPE_CHECKING:
@@ -28,17 +29,21 @@ class Histogram(NamedTuple):
 @numpy_names
 def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = True) -> Tensor:
     axis = axis_of("argsort", dim, input.ndim)
-    return (
-        apply(Argsort, input, input.size(axis), axis, descending) if input.ndim else input.argmax()
-    )
+    if not input.ndim:
+        return input.argmax()
+    return apply(Argsort, input, input.size(axis), axis, descending)
+
+
+def _picked(x: Tensor, dim: int, indices: Tensor) -> ValuesAndIndices:
+    values = apply(Take, x, *along_axis(indices, dim)) if x.ndim else x.clone()
+    return ValuesAndIndices(values, indices)
 
 
 @numpy_names
 def sort(
     input: Tensor, dim: int = -1, descending: bool = False, stable: bool = True
 ) -> ValuesAndIndices:
-    indices = argsort(input, dim, descending)
-    return ValuesAndIndices(input.gather(dim, indices), indices)
+    return _picked(input, dim, argsort(input, dim, descending))
 
 
 @numpy_names
@@ -48,10 +53,9 @@ def topk(
     n = input.size(dim) if input.ndim else 1
     if not 0 <= k <= n:
         raise ValueError(f"topk: k is {k}, but dim {dim} has {n} elements")
-    indices = (
-        apply(Argsort, input, k, dim % input.ndim, largest) if input.ndim else argsort(input, dim)
-    )
-    return ValuesAndIndices(input.gather(dim, indices), indices)
+    if not input.ndim:
+        return sort(input, dim)
+    return _picked(input, dim, apply(Argsort, input, k, dim % input.ndim, largest))
 
 
 @numpy_names

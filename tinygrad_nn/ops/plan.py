@@ -12,7 +12,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ..backend.namespace import XP, Array
+from ..backend.namespace import XP, Array, by_name
 from ..mode import mode
 from ..variable import Storage
 from .op import Op, parameters_of
@@ -25,13 +25,9 @@ def save(stamps: list[Any], x: Any, value: Any) -> Array:
         if storage is None:
             storage = x._storage = Storage()
         elif storage.exposed:
-            return mode.run(_copy, x._xp, value)
+            return mode.run(by_name, x._xp, "copy", value, "K")
         stamps.append(storage.stamp)
     return value
-
-
-def _copy(xp: XP, x: Array) -> Array:
-    return xp.copy(x, "K")
 
 
 def as_views(xp: XP, parts: tuple[Any, ...]) -> list[Any]:
@@ -78,13 +74,7 @@ class Plan:
 
         self.names = [name for name in sources if name in read]  # Of the saved values.
         kept = "".join(f"{sources[name]}, " for name in self.names)
-        scope = {
-            "save": save,
-            "as_views": as_views,
-            "needs": needs,
-            "__name__": __name__,
-            **op.rules,
-        }
+        scope = dict(op.rules, save=save, as_views=as_views, needs=needs, __name__=__name__)
         self.keep = eval(f"lambda stamps, results, kept, inputs, arrays: ({kept})", scope)
         self.backward = eval(
             f"lambda xp, grad, {', '.join(self.names)}: ({', '.join(parts)},)", scope

@@ -11,20 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 from ..backend.namespace import XP, Array, Index, Shape
 from ..errors import ShapeError
-from .apply import apply
+from .apply import apply, cast
 from .op import Op
 from .shape import along, stack
 from .views import grids
-from .window import (
-    Sizes,
-    Window,
-    as_given,
-    as_images,
-    channels_first,
-    channels_last,
-    pair,
-    zero_padded,
-)
+from .window import Sizes, Window, as_given, as_images, channels_first, channels_last, padded, pair
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -32,16 +23,16 @@ if TYPE_CHECKING:
 
 def _values(xp: XP, x: Array, window: Window, border: float) -> list[Array]:
     """For each position in the window, the values that it visits, with their channels last."""
-    padded = xp.pad(channels_last(xp, x), ((0, 0), *window.padding, (0, 0)), border)
-    return [xp.packed(padded[:, *pixels]) for _, pixels in window.taps(window.counts(x.shape[2:]))]
+    image = xp.pad(channels_last(xp, x), ((0, 0), *window.padding, (0, 0)), border)
+    return [xp.packed(image[:, *pixels]) for _, pixels in window.taps(window.counts(x.shape[2:]))]
 
 
 def _returned(xp: XP, parts: Iterable[Array], grad: Array, x_shape: Shape, window: Window) -> Array:
     """The reverse of `_values`: each part is added to the pixels that its position visits."""
-    batch, channels, *sides = x_shape
+    batch, channels, sides = *x_shape[:2], x_shape[2:]
     shape = (batch, *window.padded(sides), channels)
     apart = window.size == window.stride and window.dilation == (1, 1)
-    covered = apart and not any(n % k for n, k in zip(shape[1:], window.size))
+    covered = apart and not any(map(operator.mod, shape[1:], window.size))
     dx = (xp.empty if covered else xp.zeros)(shape, grad.dtype)
     for (_, pixels), part in zip(window.taps(window.counts(sides)), parts):
         (xp.assign if apart else xp.add_into)(dx[:, *pixels], part)
@@ -50,9 +41,8 @@ def _returned(xp: XP, parts: Iterable[Array], grad: Array, x_shape: Shape, windo
 
 def _stacked(x: Tensor, window: Window) -> Tensor:
     """Each window's values along a last axis, with -inf for padding."""
-    outside = zero_padded(x.new_ones(1, 1, *x.shape[2:]), window) == 0
-    padded = zero_padded(x, window).masked_fill(outside, -math.inf)
-    return stack([padded[:, :, *at] for _, at in window.taps(window.counts(x.shape[2:]))], -1)
+    taps, x = window.taps(window.counts(x.shape[2:])), padded(x, window, -math.inf)
+    return stack([x[:, :, *pixels] for _, pixels in taps], -1)
 
 
 class MaxPool(Op):
@@ -72,7 +62,7 @@ class MaxPool(Op):
     def backward(xp: XP, grad: Array, x_shape: Shape, losers: list[Index], window: Window) -> Array:
         grad = xp.packed(channels_last(xp, grad))
         waiting = itertools.accumulate(losers, operator.and_)  # Where no pixel so far has won.
-        wins = [~losers[0], *(rest & ~loses for rest, loses in zip(waiting, losers[1:]))]
+        wins = [~losers[0], *map(operator.gt, waiting, losers[1:])]  # Waiting, and no loser.
         return _returned(xp, (xp.where(mask, grad, 0) for mask in wins), grad, x_shape, window)
 
 
@@ -82,8 +72,8 @@ class SumPool(Op):
     floating = True
 
     def definition(x: Any, window: Window) -> Any:
-        padded = zero_padded(x, window)
-        return sum(padded[:, :, *pixels] for _, pixels in window.taps(window.counts(x.shape[2:])))
+        taps, x = window.taps(window.counts(x.shape[2:])), padded(x, window)
+        return sum(x[:, :, *pixels] for _, pixels in taps)
 
     def forward(xp: XP, x: Array, window: Window) -> Array:
         first, *others = _values(xp, x, window, 0)
@@ -101,7 +91,7 @@ def _window(
     stride = size if stride in (None, (), []) else pair(op, "stride", stride, 1, dims)
     borders = []
     for n, k, s, d, p in zip(
-        x.shape[2:], size, stride, dilation, pair(op, "padding", padding, 0, dims)
+        x._array.shape[2:], size, stride, dilation, pair(op, "padding", padding, 0, dims)
     ):
         if 2 * p > k:
             raise ValueError(f"{op}: padding {padding} is more than half of kernel_size {size}")
@@ -129,7 +119,7 @@ def _max_pool(dims: int) -> Callable[..., Any]:
         """The largest value in each window and, if asked, its index in the flattened image."""
         x = as_images(op, input, dims)
         window = _window(op, x, kernel_size, stride, padding, dilation, ceil_mode, dims)
-        y = as_given(apply(MaxPool, x, window).to(x.dtype), input, dims)
+        y = as_given(cast(apply(MaxPool, x, window), x.dtype), input, dims)
         if not return_indices:
             return y
         winners = _stacked(x.detach().double(), window).argmax(-1, True)
@@ -163,7 +153,7 @@ def avg_pool2d(
         raise ValueError("avg_pool2d: divisor_override must not be 0")
     divisor: Any = divisor_override or math.prod(window.size)
     free = [before if count_include_pad else 0 for before, _ in window.padding]
-    uncounted = tuple((a - n, b - n) for (a, b), n in zip(window.padding, free))
+    uncounted = tuple([(a - n, b - n) for (a, b), n in zip(window.padding, free)])
     if not divisor_override and any(map(any, uncounted)):
         ones = x.new_ones(1, 1, *(side + 2 * n for side, n in zip(x.shape[2:], free)))
         divisor = apply(SumPool, ones, window._replace(padding=uncounted))
@@ -217,8 +207,9 @@ def adaptive_max_pool2d(input: Tensor, output_size: Any, return_indices: bool = 
     if size := _even_window(x, counts):
         return max_pool2d(input, size, return_indices=return_indices)
     if counts == (1, 1):
-        y, places = (as_given(t[..., None], input, 2) for t in x.flatten(2).max(2, True))
-        return (y, places) if return_indices else y
+        found = x.flatten(2).max(2)[: 1 + return_indices]
+        y, *rest = (t.reshape(*input.shape[:-2], 1, 1) for t in found)
+        return (y, *rest) if return_indices else y
     places = _places(x).expand(x.shape)
     for axis in (3, 2):  # Rows first, so that a tie goes to the first pixel in reading order.
         spans = _spans(x, axis, counts[axis - 2])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from typing import TYPE_CHECKING, Any
 
 from ..backend.namespace import XP, Axes, Namespace, Shape
@@ -20,32 +19,25 @@ class Recorder:
     array_type = None
 
     def __init__(self) -> None:
-        for name in (
-            "exp",
-            "expm1",
-            "log",
-            "log1p",
-            "sin",
-            "cos",
-            "sinh",
-            "cosh",
-            "tanh",
-            "sigmoid",
-            "erf",
-        ):
+        for name in ("exp", "expm1", "log", "log1p", "erf", "sigmoid"):
+            setattr(self, name, getattr(transcendental, name))
+        for name in ("sin", "cos", "sinh", "cosh", "tanh"):
             setattr(self, name, getattr(transcendental, name))
         for name in ("sqrt", "abs", "sign", "maximum", "minimum", "where", "floor_divide"):
             setattr(self, name, getattr(elementwise, name))
-        self.run, self.add_into, self.raise_to = operator.call, elementwise.add, elementwise.pow
+        self.add_into, self.raise_to = elementwise.add, elementwise.pow
         self.transpose, self.broadcast_to = shape.permute, shape.expand
         self.astype, self.clip = cast, elementwise.clamp
-        self.sum, self.cumsum = reduce.sum, reduce.cumsum
+        self.sum, self.cumsum, self.concatenate = reduce.sum, reduce.cumsum, shape.cat
 
     def copy(self, x: Tensor, order: str = "C") -> Tensor:
         return apply(Clone, x, order)
 
     def zeros_like(self, x: Tensor) -> Tensor:
         return x.new_zeros(x.shape)
+
+    def pad(self, x: Tensor, widths: tuple[tuple[int, int], ...]) -> Tensor:
+        return apply(shape.Pad, x, widths, 0)
 
     def swap(self, x: Tensor) -> Tensor:
         return x.mT
@@ -56,7 +48,7 @@ class Recorder:
     def sum_of_products(self, a: Tensor, b: Tensor, axis: Axes) -> Tensor:
         return reduce.sum(a * b, axis, True)
 
-    gates = Namespace.gates
+    gates, scale_and_shift = Namespace.gates, Namespace.scale_and_shift
 
     def take(self, x: Tensor, where: tuple[Any, ...]) -> Tensor:
         return apply(index.Take, x, *where)

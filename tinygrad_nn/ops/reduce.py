@@ -13,7 +13,9 @@ from ..variable import Variable
 from .apply import apply, cast
 from .arguments import Dims, ValuesAndIndices, axes_of, axis_of, numpy_names
 from .elementwise import maximum, minimum, where
+from .index import Take
 from .op import Op
+from .views import grids
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 
 def kept(shape: Shape, axes: Axes) -> Shape:
     """The shape of a reduction that keeps its axes."""
-    return tuple(1 if i in axes else n for i, n in enumerate(shape))
+    return tuple([1 if i in axes else n for i, n in enumerate(shape)])
 
 
 class Sum(Op):
@@ -32,6 +34,56 @@ class Sum(Op):
 
     def backward(xp: XP, grad: Array, x_shape: Shape, axes: Axes) -> Array:
         return xp.broadcast_to(grad.reshape(kept(x_shape, axes)), x_shape)
+
+
+class Mean(Op):
+    """y = Σ x / n, so each term gets an n-th of the gradient."""
+
+    def forward(xp: XP, x: Array, axes: Axes, keepdims: bool, n: int) -> Array:
+        return xp.sum(x, axes, keepdims=keepdims) / n
+
+    def backward(xp: XP, grad: Array, x_shape: Shape, axes: Axes, n: int) -> Array:
+        return xp.broadcast_to((grad / n).reshape(kept(x_shape, axes)), x_shape)
+
+
+class SumOfSquares(Op):
+    """y = Σ x², so dy/dx = 2x."""
+
+    def forward(xp: XP, x: Array, axes: Axes, keepdims: bool) -> Array:
+        y = xp.sum_of_products(x, x, axes)
+        return y if keepdims else y.reshape([n for i, n in enumerate(x.shape) if i not in axes])
+
+    def backward(xp: XP, grad: Array, x: Array, axes: Axes) -> Array:
+        return x * (2 * grad).reshape(kept(x.shape, axes))
+
+
+def _halved(xp: XP, x: Array) -> Array:
+    """The first half of x's rows times the second. An odd one out is carried over."""
+    half = len(x) // 2
+    products = x[:half] * x[half : 2 * half]
+    return xp.concatenate([products, x[-1:]], 0) if len(x) % 2 else products
+
+
+class Prod(Op):
+    """y = Π x[i], so x[i] gets the gradient times all the others.
+
+    That would be y / x[i], but for zeros and overflow. So multiply in pairs, and go back by them.
+    """
+
+    def forward(xp: XP, x: Array) -> Array:
+        while len(x) > 2:
+            x = _halved(xp, x)
+        return x[0] * x[1]
+
+    def backward(xp: XP, grad: Array, x: Array) -> Array:
+        levels, grad = [x], grad[None]
+        while len(levels[-1]) > 2:
+            levels.append(_halved(xp, levels[-1]))
+        for x in reversed(levels):
+            half = len(x) // 2
+            shares = [grad[:half] * x[half : 2 * half], grad[:half] * x[:half], grad[half:]]
+            grad = xp.concatenate(shares, 0)
+        return grad
 
 
 class Extremum(Op):
@@ -61,7 +113,8 @@ class Root(Op):
         return xp.raise_to(x, 1 / p)
 
     def backward(xp: XP, grad: Array, y: Array, p: float) -> Array:
-        return xp.where(y != 0, grad * xp.raise_to(xp.where(y != 0, y, 1), 1 - p) / p, 0)
+        tip = y == 0
+        return xp.where(tip, 0, grad / (p * xp.raise_to(y + tip, p - 1)))
 
 
 class Cumsum(Op):
@@ -94,7 +147,7 @@ def _floating(op: str, x: Tensor) -> Tensor:
 
 
 def _count(x: Tensor, axes: Axes) -> int:
-    return math.prod(x._array.shape[axis] for axis in axes)
+    return math.prod(map(x._array.shape.__getitem__, axes))
 
 
 def _not_empty(op: str, x: Tensor, dim: Dims) -> Axes:
@@ -118,22 +171,17 @@ def mean(
 ) -> Tensor:
     x = _floating("mean", input if dtype is None else _widened(input, dtype))
     axes = axes_of("mean", dim, x.ndim)
-    return cast(apply(Sum, _roomy(x), axes, keepdim) / _count(x, axes), x.dtype)
+    return cast(apply(Mean, _roomy(x), axes, keepdim, _count(x, axes)), x.dtype)
 
 
 @numpy_names
 def prod(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
-    """Multiplies in pairs. With no division, zeros get exact gradients of every order."""
     x = _widened(input, None)
     axes = axes_of("prod", dim, x.ndim)
-    rest = [n for i, n in enumerate(x.shape) if i not in axes]
     factors = x.movedim(axes[0], 0) if len(axes) == 1 else x.flatten()
-    result = sum(factors[:0], 0) + 1
-    while len(factors):
-        if len(factors) % 2:
-            result, factors = result * factors[0], factors[1:]
-        factors = factors[0::2] * factors[1::2]
-    return result.reshape(kept(x.shape, axes) if keepdim else rest)
+    n = len(factors)
+    y = apply(Prod, factors) if n > 1 else sum(factors, 0) + (1 - n)
+    return y.reshape(kept(x.shape, axes)) if keepdim else y
 
 
 @numpy_names
@@ -153,7 +201,7 @@ def var(
     axes = axes_of("var", dim, _floating("var", input).ndim)
     freedom = _count(input, axes) - (unbiased if correction is None else correction)
     deviation = input - mean(input, axes, True)
-    return sum(deviation.square(), axes, keepdim) / builtins.max(freedom, 0)
+    return apply(SumOfSquares, deviation, axes, keepdim) / builtins.max(freedom, 0)
 
 
 @numpy_names
@@ -183,9 +231,9 @@ def norm(input: Tensor, p: float | str = 2, dim: Dims = None, keepdim: bool = Fa
     if p in (0, 1):
         return sum(abs(x) if p else x != 0, dim, keepdim, dtype=x.dtype)
     if p == 2:
-        terms = x.square()
-    else:  # Under 1, the slope of |x|ᵖ at 0 is infinite: leave the zeros out.
-        terms = abs(x) ** p if p < 0 else where(x != 0, where(x != 0, abs(x), 1) ** p, 0)
+        return apply(Root, apply(SumOfSquares, x, axes_of("norm", dim, x.ndim), keepdim), 2)
+    # Under 1, the slope of |x|ᵖ at 0 is infinite: leave the zeros out.
+    terms = abs(x) ** p if p < 0 else where(x != 0, where(x != 0, abs(x), 1) ** p, 0)
     return apply(Root, sum(terms, dim, keepdim), p)
 
 
@@ -215,9 +263,12 @@ def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tens
 
 
 def _with_indices(f: str, x: Tensor, dim: int, keepdim: bool) -> ValuesAndIndices:
-    indices = _position(f, x, dim, True)
-    pair = x.gather(dim, indices), indices
-    return ValuesAndIndices(*(t if keepdim else t.squeeze(dim) for t in pair))
+    indices = _position(f, x, dim, keepdim)
+    if not x.ndim:
+        return ValuesAndIndices(x.clone(), indices)
+    index = grids(indices._array.shape, x._xp)
+    index[dim % x.ndim : dim % x.ndim + keepdim] = [indices]
+    return ValuesAndIndices(apply(Take, x, *index), indices)
 
 
 @numpy_names
@@ -257,7 +308,7 @@ def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     if not x.numel():
         return sum(x, dim, keepdim).log()
     top = amax(x.detach(), dim, True)
-    top = top.masked_fill(~top.isfinite(), 0)
+    top = top.where(top.isfinite(), 0)
     total = sum((x - top).exp(), dim, keepdim)
     return total.log() + top.reshape(total.shape)
 

@@ -9,14 +9,14 @@ import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..backend.namespace import XP, Array, Axes, Shape
+from ..backend.namespace import XP, Array, Axes, Shape, by_name
 from ..errors import ShapeError
 from ..mode import mode
 from ..variable import Variable, storage_of
 from .apply import Clone, apply
-from .arguments import Dims, axes_of, axis_of, numpy_names, sizes_of
+from .arguments import Dims, axes_of, axis_of, is_sequence, numpy_names, sizes_of
 from .op import Op
-from .views import Reshape, apply_view, broadcasts_to
+from .views import Reshape, Slice, apply_view, broadcasts_to
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -42,6 +42,42 @@ class Expand(Op):
         return grad
 
 
+class Pad(Op):
+    """x with a border of `value`, (before, after) wide on each axis. A negative width crops."""
+
+    def forward(xp: XP, x: Array, widths: tuple[tuple[int, int], ...], value: float) -> Array:
+        y = xp.pad(x, widths, value)
+        return y if max(map(max, widths)) > 0 else xp.copy(y)
+
+    def backward(xp: XP, grad: Array, widths: tuple[tuple[int, int], ...]) -> Array:
+        return xp.pad(grad, tuple([(-before, -after) for before, after in widths]))
+
+
+class Flip(Op):
+    """A copy of x with some axes reversed, as `index` says. Reversing again undoes it."""
+
+    def forward(xp: XP, x: Array, index: tuple[slice, ...]) -> Array:
+        return xp.copy(x[index])
+
+    def backward(xp: XP, grad: Array, index: tuple[slice, ...]) -> Array:
+        return xp.copy(grad[index])
+
+
+def _rolled(xp: XP, x: Array, axis: int, shift: int) -> Array:
+    ends = slice(-shift, None), slice(-shift)
+    return xp.concatenate([x[along(axis, end)] for end in ends], axis)
+
+
+class Roll(Op):
+    """x moved along an axis, with what falls off one end put back at the other."""
+
+    def forward(xp: XP, x: Array, axis: int, shift: int) -> Array:
+        return _rolled(xp, x, axis, shift)
+
+    def backward(xp: XP, grad: Array, axis: int, shift: int) -> Array:
+        return _rolled(xp, grad, axis, -shift)
+
+
 class Cat(Op):
     """The parts joined along an axis. Each gets its own slice of the gradient."""
 
@@ -49,12 +85,12 @@ class Cat(Op):
         return xp.concatenate(parts, axis)
 
     def backward(xp: XP, grad: Array, axis: int, ends: Shape) -> tuple[Array, ...]:
-        return None, None, *(grad[along(axis, slice(*span))] for span in zip((0, *ends), ends))
+        return None, None, *[grad[along(axis, slice(*span))] for span in zip((0, *ends), ends)]
 
 
 def along(axis: int, part: Any) -> tuple[Any, ...]:
     """An index that applies `part` to one axis."""
-    return (*[slice(None)] * axis, part)
+    return (slice(None),) * axis + (part,)
 
 
 def clone(input: Tensor) -> Tensor:
@@ -65,17 +101,39 @@ def contiguous(input: Tensor) -> Tensor:
     return input if input._array.flags.c_contiguous else apply(Clone, input, "C")
 
 
-def reshape(input: Tensor, *sizes: Any, shape: Sequence[int] | None = None) -> Tensor:
-    shape = sizes_of(sizes if shape is None else shape)
+def _reshaped(x: Tensor, shape: Shape, promised: bool = False) -> Tensor:
+    """If x has to be copied where a view is expected, neither may be written while both live.
+
+    A view is expected if it is `promised`, or if x has the layout that a convolution gives it here,
+    and would have in PyTorch one that needs no copy.
+    """
     if shape and min(shape) < -1:
         raise ShapeError(f"reshape: {shape} has a negative size; only -1 stands for the rest")
     try:
-        return apply_view(Reshape, input, shape)
+        y = apply_view(Reshape, x, shape)
     except ShapeError:
         raise ShapeError(
-            f"reshape: shape {tuple(input.shape)} has {input.numel()} elements, which do not fill "
-            f"{shape}. The sizes must multiply to that number; one may be -1, for the rest."
+            f"reshape: shape {tuple(x.shape)} has {x.numel()} elements, which do not fill {shape}. "
+            "The sizes must multiply to that number; one may be -1, for the rest."
         ) from None
+    if y._view is None and (promised or _has_channels_last(x)):
+        original, copy = storage_of(x), storage_of(y)
+        copy.original = original if original.exposed else None  # An outside array may outlive x.
+        twins = original.twins = copy.twins = original.twins or [weakref.ref(original)]
+        twins[:] = [ref for ref in twins if ref()] + [weakref.ref(copy)]
+    return y
+
+
+def _has_channels_last(x: Tensor) -> bool:
+    """Whether x, or what it is a slice of, is an image in that layout."""
+    if x._view and not x._view.is_by(Slice):
+        return False
+    array = (x._view.base if x._view else x)._array
+    return array.ndim == 4 and not array.flags.c_contiguous and array.strides[1] == array.itemsize
+
+
+def reshape(input: Tensor, *sizes: Any, shape: Sequence[int] | None = None) -> Tensor:
+    return _reshaped(input, sizes_of(sizes if shape is None else shape))
 
 
 def view(input: Tensor, *sizes: Any) -> Tensor:
@@ -83,17 +141,12 @@ def view(input: Tensor, *sizes: Any) -> Tensor:
 
     Convolutions and recurrent layers choose their outputs' layout, so PyTorch code may ask for a
     view that the strides do not allow. A tensor that has its memory to itself is laid out afresh.
-    Any other gives a copy. While that lives both refuse writes, which the other would miss.
+    Any other gives a copy. While both live they refuse writes, which the other would miss.
     """
     storage = storage_of(input)
     if not (input._array.flags.c_contiguous or storage.aliased or storage.exposed):
-        input._array = mode.run(Clone.forward, input._xp, input._array, "C")
-    y = reshape(input, *sizes)
-    if y._view is None:
-        copy = storage_of(y)
-        copy.stand_ins = (weakref.ref(copy),)
-        storage.stand_ins = (*(ref for ref in storage.stand_ins if ref()), *copy.stand_ins)
-    return y
+        input._array = mode.run(by_name, input._xp, "copy", input._array)
+    return _reshaped(input, sizes_of(sizes), promised=True)
 
 
 def view_as(input: Tensor, other: Tensor) -> Tensor:
@@ -105,7 +158,7 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     start, end = axis_of("flatten", start_dim, len(shape)), axis_of("flatten", end_dim, len(shape))
     if start > end:
         raise ValueError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim}")
-    return reshape(input, *shape[:start], math.prod(shape[start : end + 1]), *shape[end + 1 :])
+    return _reshaped(input, (*shape[:start], math.prod(shape[start : end + 1]), *shape[end + 1 :]))
 
 
 def ravel(input: Tensor) -> Tensor:
@@ -115,20 +168,22 @@ def ravel(input: Tensor) -> Tensor:
 @numpy_names
 def squeeze(input: Tensor, dim: Dims = None) -> Tensor:
     axes = axes_of("squeeze", dim, input.ndim)
-    return reshape(input, [n for i, n in enumerate(input.shape) if n != 1 or i not in axes])
+    sizes = [n for i, n in enumerate(input._array.shape) if n != 1 or i not in axes]
+    return _reshaped(input, tuple(sizes))
 
 
 @numpy_names
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
     shape = input._array.shape
     axis = axis_of("unsqueeze", dim, len(shape) + 1)
-    return reshape(input, (*shape[:axis], 1, *shape[axis:]))
+    return _reshaped(input, (*shape[:axis], 1, *shape[axis:]))
 
 
 def permute(input: Tensor, *order: Any, dims: Sequence[int] | None = None) -> Tensor:
     dims = sizes_of(order if dims is None else dims)
-    axes = tuple(axis_of("permute", dim, input.ndim) for dim in dims)
-    if sorted(axes) != list(range(input.ndim)):
+    ndim = input.ndim
+    axes = tuple([axis_of("permute", dim, ndim) for dim in dims])
+    if sorted(axes) != list(range(ndim)):
         raise ShapeError(f"permute: {dims} must name each axis of {tuple(input.shape)} once")
     return apply_view(Permute, input, axes)
 
@@ -136,16 +191,16 @@ def permute(input: Tensor, *order: Any, dims: Sequence[int] | None = None) -> Te
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     ndim = input.ndim
     a, b = axis_of("transpose", dim0, ndim), axis_of("transpose", dim1, ndim)
-    return apply_view(
-        Permute, input, tuple(b if i == a else a if i == b else i for i in range(ndim))
-    )
+    axes = list(range(ndim or 1))
+    axes[a], axes[b] = b, a
+    return apply_view(Permute, input, tuple(axes[:ndim]))
 
 
 def movedim(input: Tensor, source: int, destination: int) -> Tensor:
-    source, destination = (axis_of("movedim", d, input.ndim) for d in (source, destination))
-    rest = [axis for axis in range(input.ndim) if axis != source]
-    axes = (*rest[:destination], source, *rest[destination:])
-    return apply_view(Permute, input, axes[: input.ndim])
+    ndim = input.ndim
+    axes = list(range(ndim or 1))
+    axes.insert(axis_of("movedim", destination, ndim), axes.pop(axis_of("movedim", source, ndim)))
+    return apply_view(Permute, input, tuple(axes[:ndim]))
 
 
 def t(input: Tensor) -> Tensor:
@@ -196,8 +251,11 @@ def repeat_interleave(input: Tensor, repeats: int | Tensor, dim: int | None = No
 
 
 def checked_tensors(op: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
-    if not isinstance(tensors, (list, tuple)) or not all(isinstance(x, Variable) for x in tensors):
+    if not isinstance(tensors, (list, tuple)):
         raise TypeError(f"{op}: expected a list or tuple of tensors, as in {op}([a, b])")
+    for x in tensors:
+        if not isinstance(x, Variable):
+            raise TypeError(f"{op}: expected a list or tuple of tensors, but it holds {x!r:.40}")
     if not tensors:
         raise ValueError(f"{op}: the list of tensors is empty")
     return tensors
@@ -206,19 +264,19 @@ def checked_tensors(op: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
 @numpy_names
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join along an existing axis. A tensor of shape (0,) is skipped, so it can start a loop."""
-    ndim = max(x.ndim for x in checked_tensors("cat", tensors))
+    ndim = max([x._array.ndim for x in checked_tensors("cat", tensors)])
     parts = [x for x in tensors if ndim == 1 or x._array.shape != (0,)]
     shapes, axis = [x._array.shape for x in parts], axis_of("cat", dim, ndim)
     if not ndim or len({(len(s), s[:axis], s[axis + 1 :]) for s in shapes}) > 1:
         found = " and ".join(map(str, dict.fromkeys(shapes)))
         raise ShapeError(f"cat: cannot join {found} along dim {dim}; the other sizes must match")
-    return apply(Cat, axis, tuple(itertools.accumulate(s[axis] for s in shapes)), *parts)
+    return apply(Cat, axis, tuple(itertools.accumulate([s[axis] for s in shapes])), *parts)
 
 
 @numpy_names
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join along a new axis."""
-    shapes = list(dict.fromkeys(x._array.shape for x in checked_tensors("stack", tensors)))
+    shapes = list({x._array.shape: 0 for x in checked_tensors("stack", tensors)})
     if len(shapes) > 1:
         raise ShapeError(f"stack: needs one shape, but got {shapes[0]} and {shapes[1]}")
     shape, axis = shapes[0], axis_of("stack", dim, len(shapes[0]) + 1)
@@ -227,19 +285,24 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     return reshape(cat(tensors, axis), *shape[:axis], len(tensors), *shape[axis:])
 
 
+def _cut(x: Tensor, axis: int, part: int | slice) -> Tensor:
+    return apply_view(Slice, x, (*along(axis, part), ...))
+
+
 @numpy_names
 def split(
     tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0
 ) -> tuple[Tensor, ...]:
     """Views of the given sizes, or all of one size but the last."""
     axis = axis_of("split", dim, tensor.ndim)
-    n, sizes = tensor.size(axis), split_size_or_sections
-    if not isinstance(sizes, Sequence):
+    n = tensor.size(axis)
+    sizes: Any = split_size_or_sections
+    if not is_sequence(sizes):
         sizes = [min(sizes, n - at) for at in range(0, n or 1, sizes)] if sizes > 0 else [sizes]
     if sum(sizes) != n or min(sizes, default=0) < 0:
         raise ShapeError(f"split: sizes {list(sizes)} do not add up to {n}, the size of dim {dim}")
     spans = itertools.pairwise(itertools.accumulate(sizes, initial=0))
-    return tuple(tensor[along(axis, slice(*span))] for span in spans)
+    return tuple([_cut(tensor, axis, slice(*span)) for span in spans])
 
 
 @numpy_names
@@ -252,14 +315,14 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
 @numpy_names
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     axis = axis_of("unbind", dim, input.ndim)
-    return tuple(input[along(axis, i)] for i in range(input.size(axis)))
+    return tuple([_cut(input, axis, i) for i in range(input.size(axis))])
 
 
 def flip(input: Tensor, *which: Any, dims: Sequence[int] | None = None) -> Tensor:
     dims = sizes_of(which if dims is None else dims)
     axes = axes_of("flip", dims, input.ndim) if dims else ()
     index = tuple(slice(None, None, -1 if i in axes else 1) for i in range(input.ndim))
-    return apply(Clone, input[index], "C")
+    return apply(Flip, input, (*index, ...))
 
 
 def roll(input: Tensor, shifts: int | Sequence[int], dims: Dims = None) -> Tensor:
@@ -270,5 +333,5 @@ def roll(input: Tensor, shifts: int | Sequence[int], dims: Dims = None) -> Tenso
         raise ValueError(f"roll: give one shift for each dim, not {shifts} for {dims}")
     for shift, dim in zip(shifts, dims):
         n = input.size(dim)
-        input = cat(split(input, [n - shift % n, shift % n], dim)[::-1] if n else [input], dim)
+        input = apply(Roll, input, dim % input.ndim, shift % (n or 1))
     return input

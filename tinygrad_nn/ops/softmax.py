@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..backend.dtypes import DType, as_dtype
 from ..backend.namespace import XP, Array
@@ -30,20 +30,26 @@ class Softmax(Op):
         return y
 
     def backward(xp: XP, grad: Array, y: Array, axis: int) -> Array:
-        return y * (grad - xp.sum_of_products(grad, y, (axis,)))
+        return (grad - xp.sum_of_products(grad, y, (axis,))) * y
 
 
 class LogSoftmax(Op):
-    """y = x - log Σ eˣ, so dx = g - eʸ·Σ g."""
+    """y = x - log Σ eˣ, so dx = g - softmax(x)·Σ g."""
 
     floating = True
+    returns = ("y", "powers", "total")
 
-    def forward(xp: XP, x: Array, axis: int) -> Array:
+    def definition(x: Any, axis: int) -> Any:
+        return x - x.logsumexp(axis, True)
+
+    def forward(xp: XP, x: Array, axis: int) -> tuple[Array, ...]:
         x = shifted(xp, x, axis)
-        return x - xp.log(xp.sum(xp.exp(x), (axis,), keepdims=True))
+        powers = xp.exp(x)
+        total = xp.sum(powers, (axis,), keepdims=True)
+        return x - xp.log(total), powers, total
 
-    def backward(xp: XP, grad: Array, y: Array, axis: int) -> Array:
-        return grad - xp.exp(y) * xp.sum(grad, (axis,), keepdims=True)
+    def backward(xp: XP, grad: Array, powers: Array, total: Array, axis: int) -> Array:
+        return powers * (xp.sum(grad, (axis,), keepdims=True) / -total) + grad
 
 
 def _along(op: type[Op], x: Tensor, dim: int, dtype: DType | None) -> Tensor:

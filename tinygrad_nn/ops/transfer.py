@@ -33,7 +33,7 @@ def destination(
     for arg in args:
         if isinstance(arg, Variable):
             device, dtype = arg._xp.device, arg._array.dtype
-        elif isinstance(arg, str | int) or hasattr(arg, "index"):
+        elif isinstance(arg, (str, int)) or hasattr(arg, "index"):
             device = arg
         elif arg is not None:
             dtype = arg

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 import numpy as np
 
 from ..backend.dtypes import outranks
-from ..backend.namespace import XP, Array, Index, Shape
+from ..backend.namespace import XP, Array, Index, Shape, by_name, place, select
 from ..errors import ShapeError
 from ..graph import now
 from ..mode import mode
@@ -27,17 +27,22 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 
 
-def apply_view(op: type[Op], x: Tensor, *options: Any) -> Tensor:
+def apply_view(op: type[Op], x: Tensor, option: Any) -> Tensor:
     """Apply an op whose result is on x's memory, and remember how to cut it again."""
-    y = apply(op, x, *options)
-    if op is not Reshape or not x._array.size or x._xp.library.may_share_memory(x._array, y._array):
+    y = apply(op, x, option)
+    if y._node is not None and 0 < y._array.size <= x._array.size:  # Not if it repeats elements.
+        y._node.cut = op, option  # type: ignore[attr-defined]
+    sure = not op.reshapes or x._array.flags.c_contiguous
+    if sure or x._xp.library.may_share_memory(x._array, y._array):
         y._storage = share_storage(x)
-        y._view = View(x, functools.partial(apply, op), options, mode.grad_enabled)
+        y._view = View(x, functools.partial(apply, op), option, mode.grad_enabled)
     return y
 
 
 class Reshape(Op):
     """The same elements in another shape: a view if the strides allow, and otherwise a copy."""
+
+    reshapes = True
 
     def forward(xp: XP, x: Array, shape: Shape) -> Array:
         return x.reshape(shape)
@@ -56,17 +61,12 @@ class Slice(Op):
         return xp.patch(x_shape, index, grad)
 
 
-def select(xp: XP, x: Array, index: tuple[Any, ...]) -> Array:
-    """x[index]: a copy if the index holds arrays, and otherwise a view."""
-    return xp.take(x, index) if any(hasattr(part, "shape") for part in index) else x[index]
-
-
 class Put(Op):
     """y = x with `values` at `index`. Those positions of x get no gradient; `values` gets it."""
 
     def forward(xp: XP, x: Array, values: Array, *index: Index) -> Array:
         y = xp.copy(x, "K")
-        xp.put(y, index, values)
+        place(xp, y, index, values)
         return y
 
     def backward(xp: XP, grad: Array, needs: tuple[bool, ...], *index: Index) -> tuple[Array, ...]:
@@ -76,36 +76,44 @@ class Put(Op):
         )
 
 
+class Written(Put):
+    """`Put`, for an x into which the values have just been written. It only leaves the node."""
+
+    def forward(xp: XP, x: Array, values: Array, *index: Index) -> Array:
+        return x[...]
+
+
 class Overwrite(Op):
     """y = new, which has the shape of the tensor that it overwrites."""
 
     def forward(xp: XP, old: Array, new: Array) -> Array:
         return xp.broadcast_to(new, old.shape)
 
-    def backward(xp: XP, grad: Array, needs: tuple[bool, ...]) -> tuple[Array, Array]:
-        return xp.zeros_like(grad) if needs[0] else None, grad
+    def backward_old(xp: XP, grad: Array) -> Array:
+        return xp.zeros_like(grad)
+
+    def backward_new(xp: XP, grad: Array) -> Array:
+        return grad
 
 
 def overlaps(array: Array) -> bool:
     """Whether several elements are one place in memory."""
-    steps = array.strides
-    return (
-        0 in steps and array.size > 0 and any(n > 1 and not s for n, s in zip(array.shape, steps))
-    )
+    return array.size > 0 and any(n > 1 and not s for n, s in zip(array.shape, array.strides))
 
 
 def check_writable(name: str, x: Tensor, value: Any = None) -> bool:
     """Refuse a write that could give a wrong result. Returns whether it must be recorded."""
     array = x._array
-    if overlaps(array):
+    if 0 in array.strides and overlaps(array):
         raise RuntimeError(
             f"{name}: several elements of this tensor are one place in memory, as after "
             "expand(); write to a clone()"
         )
-    if x._storage and x._storage.stand_ins and any(ref() for ref in x._storage.stand_ins):
+    if x._storage and x._storage.twins and sum(ref() is not None for ref in x._storage.twins) > 1:
         raise RuntimeError(
-            f"{name}: this memory cannot be written to, since view() had to copy it and a write "
-            "would not reach both; write to a clone(), or call contiguous() before view()"
+            f"{name}: this memory cannot be written to, since reshape(), flatten() or view() had "
+            "to copy it, and a write would not reach both; write to a clone(), or call "
+            "contiguous() before changing the shape"
         )
     if not getattr(array.flags, "writeable", True):
         raise RuntimeError(f"{name}: this tensor's memory cannot be written to; write to a clone()")
@@ -127,10 +135,6 @@ def check_writable(name: str, x: Tensor, value: Any = None) -> bool:
     return True
 
 
-def _assign(xp: XP, target: Array, value: Array) -> None:
-    target[...] = value
-
-
 def write(name: str, x: Tensor, value: Any, derived: bool = False) -> Tensor:
     """Copy a number, or a tensor that broadcasts to x's shape, into x.
 
@@ -139,15 +143,15 @@ def write(name: str, x: Tensor, value: Any, derived: bool = False) -> Tensor:
     recorded = check_writable(name, x, value)
     if isinstance(value, Variable):
         value = fitted(name, x, value)  # type: ignore[arg-type]
-    elif not isinstance(value, int | float | np.number | np.bool_):
+    elif not isinstance(value, (int, float, np.number, np.bool_)):
         raise TypeError(f"{name}: expected a tensor or a number, got {type(value).__name__}")
+    mode.run(by_name, x._xp, "assign", x._array, getattr(value, "_array", value))
+    storage_of(x).stamp[0] = now()
     if recorded and derived and x._view is None and value.requires_grad:
         take_node(x, cast(value, x.dtype))
     elif recorded:
         base = x if x._view is None else x._view.base
         take_node(base, _after_write(x, base, value))
-    mode.run(_assign, x._xp, x._array, getattr(value, "_array", value))
-    storage_of(x).stamp[0] = now()
     return x
 
 
@@ -160,34 +164,40 @@ def fitted(name: str, x: Tensor, value: Tensor) -> Tensor:
         if not broadcasts_to(given, shape):
             raise ShapeError(f"{name}: cannot write shape {given} into a tensor of shape {shape}")
         value = value.reshape(given)
-    return value if value._xp is x._xp else value.to(x.device)
+    return value if type(value._array) is type(x._array) else value.to(x.device)
 
 
 def broadcasts_to(given: Shape, shape: Shape) -> bool:
-    return len(given) <= len(shape) and all(a in (1, b) for a, b in zip(given[::-1], shape[::-1]))
+    clashes = [a for a, b in zip(given[::-1], shape[::-1]) if a != b and a != 1]
+    return len(given) <= len(shape) and not clashes
 
 
 def _after_write(x: Tensor, base: Tensor, value: Any) -> Tensor:
-    """What the base will be once `value` is in x, computed by ops so that it has a history."""
+    """The base now that `value` is in x, as the result of an op, so that it has a history."""
     value = cast(value, x.dtype) if hasattr(value, "_array") else x.new_full((), value)
     if x._view is None:
         return apply(Overwrite, x, value)
-    if x._view.previous is None and x._view.cut.args == (Slice,):
-        return apply(Put, base, value, *x._view.options[0])
+    if x._view.is_by(Slice):
+        return apply(Written, base, value, *x._view.option)
     if not base.ndim:
         return apply(Overwrite, base, value.reshape(())) if x.numel() else base
     # Cut each axis's coordinates as the view was cut, to learn which positions it covers.
     index = [x._view.replay(grid.expand(base.shape)) for grid in grids(base.shape, base._xp)]
-    return apply(Put, base, value, *index)
+    return apply(Written, base, value, *index)
 
 
 def grids(shape: Shape, xp: XP) -> list[Tensor]:
     """The coordinates along each axis, shaped to broadcast against each other."""
+    return list(map(wrap, mode.run(_lines, xp, shape)))
 
-    def line(xp: XP, axis: int) -> Array:
-        return xp.arange(shape[axis], dtype=np.int64).reshape(-1, *[1] * (len(shape) - axis - 1))
 
-    return [wrap(mode.run(line, xp, axis)) for axis in range(len(shape))]
+def _lines(xp: XP, shape: Shape) -> list[Array]:
+    tails = reversed(range(len(shape)))
+    return [xp.arange(n, dtype=np.int64).reshape((n,) + (1,) * t) for n, t in zip(shape, tails)]
+
+
+def _any_needs_grad(*values: Any) -> bool:
+    return any(isinstance(x, Variable) and node_of(x) for x in values)
 
 
 def in_place(
@@ -198,14 +208,8 @@ def in_place(
 
     @functools.wraps(function)
     def update(x: Tensor, /, *args: P.args, **kwargs: P.kwargs) -> Tensor:
-        check_writable(name, x)
         inputs: list[Any] = [x, *args]
-        given = (*inputs, *kwargs.values())
-        if (
-            saves_input
-            and mode.grad_enabled
-            and any(getattr(t, "requires_grad", False) for t in given)
-        ):
+        if saves_input and mode.grad_enabled and _any_needs_grad(*inputs, *kwargs.values()):
             # The op may save its inputs, and the write is about to change those on x's memory.
             memory = storage_of(x)
             inputs = [t.clone() if getattr(t, "_storage", None) is memory else t for t in inputs]
@@ -215,7 +219,7 @@ def in_place(
                 f"{name}: the result has shape {tuple(result.shape)}, which does not fit in "
                 f"{tuple(x.shape)}; use the form that is not in place"
             )
-        if outranks(result._array.dtype, x._array.dtype):
+        if result._array.dtype is not x._array.dtype and outranks(result.dtype, x.dtype):
             raise TypeError(f"{name}: a {result.dtype} result does not fit in a {x.dtype} tensor")
         return write(name, x, result, result is not inputs[0])
 

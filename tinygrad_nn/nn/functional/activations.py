@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
+from typing import Any
+
 from ..._tensor import Tensor
 from ...backend.dtypes import DType
 from ...errors import ShapeError
@@ -15,11 +19,17 @@ from ...ops.views import in_place
 
 
 def _activate(op: type[Op], inplace: bool, input: Tensor, *options: float) -> Tensor:
-    def function(x: Tensor) -> Tensor:
-        return apply(op, x, *map(float, options))  # A NumPy number would widen float32.
+    numbers = map(float, options)  # A NumPy number would widen float32.
+    return _in_place(op)(input, *numbers) if inplace else apply(op, input, *numbers)  # type: ignore[arg-type]
+
+
+@functools.cache
+def _in_place(op: Any) -> Callable[..., Tensor]:
+    def function(x: Tensor, *options: float) -> Tensor:
+        return apply(op, x, *options)
 
     function.__name__ = op.__name__.lower()
-    return in_place(function)(input) if inplace else function(input)
+    return in_place(function)
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:

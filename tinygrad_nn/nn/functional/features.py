@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from ..._tensor import Tensor
 from ...creation import arange
 from ...errors import ShapeError
+from ...ops.apply import apply
 from ...ops.arguments import Dims, check_integers, numpy_names, sizes_of
 from ...ops.index import check_range
-from ...ops.shape import along, cat
+from ...ops.shape import Pad, along, cat
 
 _MODES = ("constant", "reflect", "replicate", "circular")
 
@@ -32,34 +35,39 @@ def pad(
             f"pad: {widths} must be pairs of widths, at most one for each axis of shape "
             f"{tuple(input.shape)}"
         )
-    y = input
-    for axis, before, after in zip(reversed(range(input.ndim)), widths[::2], widths[1::2]):
+    pairs = [*zip(widths[::2], widths[1::2]), *[(0, 0)] * (input.ndim - len(widths) // 2)][::-1]
+    for axis, (n, (before, after)) in enumerate(zip(input.shape, pairs)):
+        length, widest = n + min(before, 0) + min(after, 0), max(before, after)
+        too_wide = {"reflect": widest >= n, "replicate": not n, "circular": widest > length}
+        if length < 0 or (too_wide.get(mode) and (before or after)):
+            raise ShapeError(
+                f"pad: axis {axis} has only {n} elements, too few for widths ({before}, {after}) "
+                f"in mode {mode!r}; use smaller widths"
+            )
+    if not any(widths):
+        return input.clone()
+    if mode == "constant":
+        fill = np.array(value or 0, input.dtype).item()
+        return apply(Pad, input, tuple(pairs), fill)
+    for axis, (before, after) in enumerate(pairs):
         if before or after:
-            y = _pad_axis(y, axis, before, after, mode, value or 0)
-    return y.clone() if y is input else y
+            input = _pad_axis(input, axis, before, after, mode)
+    return input
 
 
-def _pad_axis(x: Tensor, axis: int, before: int, after: int, mode: str, value: float) -> Tensor:
+def _pad_axis(x: Tensor, axis: int, before: int, after: int, mode: str) -> Tensor:
     def part(x: Tensor, start: int, stop: int) -> Tensor:
         return x[along(axis, slice(start, stop))]
 
-    left, right, n = max(before, 0), max(after, 0), x.shape[axis]
+    left, right, n = max(before, 0), max(after, 0), x.size(axis)
     kept = part(x, left - before, max(n - (right - after), 0))
-    length, widest = n + min(before, 0) + min(after, 0), max(left, right)
-    too_wide = {"reflect": widest >= n, "replicate": not n, "circular": widest > length}
-    if length < 0 or too_wide.get(mode):
-        raise ShapeError(
-            f"pad: axis {axis} has only {n} elements, too few for widths ({before}, {after}) in "
-            f"mode {mode!r}; use smaller widths"
-        )
-    shapes = [(*x.shape[:axis], width, *x.shape[axis + 1 :]) for width in (left, right)]
-    if mode == "constant":
-        start, end = (x.new_full(shape, value) for shape in shapes)
-    elif mode == "reflect":
+    if mode == "reflect":
         start, end = part(x, 1, left + 1).flip(axis), part(x, n - 1 - right, n - 1).flip(axis)
     elif mode == "replicate":
-        start, end = part(x, 0, 1).expand(shapes[0]), part(x, n - 1, n).expand(shapes[1])
+        start = part(x, 0, 1).repeat_interleave(left, axis)
+        end = part(x, n - 1, n).repeat_interleave(right, axis)
     else:
+        length = kept.size(axis)
         start, end = part(kept, length - left, length), part(kept, 0, right)
     return cat([start, kept, end], axis)
 

@@ -9,14 +9,21 @@ from __future__ import annotations
 import math
 
 from ..._tensor import Tensor
-from ...creation import arange
+from ...backend.namespace import XP, Array
 from ...errors import ShapeError
+from ...mode import mode
 from ...ops.apply import apply
 from ...ops.arguments import check_integers
 from ...ops.elementwise import minimum
-from ...ops.index import check_range, check_that
-from ...ops.loss import BinaryCrossEntropy, CrossEntropy, Nll
-from ...ops.views import broadcasts_to
+from ...ops.index import Take, check_range, check_that
+from ...ops.loss import (
+    BinaryCrossEntropy,
+    BinaryCrossEntropyWithLogits,
+    CrossEntropy,
+    Nll,
+    SmoothL1,
+)
+from ...ops.views import broadcasts_to, grids
 from .activations import logsigmoid
 
 REDUCTIONS = ("mean", "sum", "none")
@@ -96,12 +103,18 @@ def smooth_l1_loss(
         raise ValueError(f"smooth_l1_loss: beta must not be negative, got {beta}")
     target = _matched("smooth_l1_loss", input, target)
     error = input - target
-    held = error.clamp(-beta, beta)
-    loss = held / beta * (error - held / 2) if beta else error.abs()
+    loss = apply(SmoothL1, error, float(beta)) if beta else error.abs()
     return _reduce("smooth_l1_loss", loss, reduction)
 
 
 # Two classes.
+
+
+def _check_chances(p: Tensor, message: str) -> None:
+    def check(xp: XP, p: Array) -> None:
+        xp.check_range((p >= 0) & (p <= 1), 1, 2, message, None, ValueError)
+
+    mode.run(check, p._xp, p._array)
 
 
 def binary_cross_entropy(
@@ -111,8 +124,8 @@ def binary_cross_entropy(
     op = "binary_cross_entropy"
     target = _matched(op, input, target)
     advice = f"apply sigmoid, or use {op}_with_logits"
-    check_that((input >= 0) & (input <= 1), f"{op}: the input must be between 0 and 1; {advice}")
-    check_that((target >= 0) & (target <= 1), f"{op}: the target must be between 0 and 1")
+    _check_chances(input, f"{op}: the input must be between 0 and 1; {advice}")
+    _check_chances(target, f"{op}: the target must be between 0 and 1")
     return _reduce(op, _weighted(op, apply(BinaryCrossEntropy, input, target), weight), reduction)
 
 
@@ -127,8 +140,11 @@ def binary_cross_entropy_with_logits(
     """-pos_weight·t·log σ(x) - (1 - t)·log σ(-x), which stays accurate however large x is."""
     op = "binary_cross_entropy_with_logits"
     target = _matched(op, input, target)
-    yes, no = _weighted(op, target * logsigmoid(input), pos_weight), logsigmoid(-input)
-    return _reduce(op, _weighted(op, (target - 1) * no - yes, weight), reduction)
+    loss = apply(BinaryCrossEntropyWithLogits, input, target)
+    if pos_weight is not None:
+        yes = target * logsigmoid(input)
+        loss = loss + yes - _weighted(op, yes, pos_weight)
+    return _reduce(op, _weighted(op, loss, weight), reduction)
 
 
 def _hinge(op: str, score: Tensor, sign: Tensor, margin: float, reduction: str) -> Tensor:
@@ -178,11 +194,11 @@ def _pick(op: str, rows: Tensor, labels: Tensor) -> Tensor:
     """rows[i, labels[i]], as a column."""
     classes = rows.shape[1]
     check_range(labels, 0, classes, f"{op}: label {{}} is out of range; use 0 to {classes - 1}")
-    return rows.gather(1, labels[:, None])
+    return apply(Take, rows, grids((len(rows), 1), rows._xp)[0], labels.unsqueeze(1))
 
 
 def _is_label(rows: Tensor, labels: Tensor) -> Tensor:
-    return labels[:, None] == arange(rows.shape[1], device=rows.device)
+    return labels.unsqueeze(1) == grids((rows.size(1),), rows._xp)[0]
 
 
 def _by_class(op: str, rows: Tensor, weight: Tensor | None) -> Tensor:
@@ -304,8 +320,9 @@ def multi_margin_loss(
     if p not in (1, 2):
         raise ValueError(f"{op}: p must be 1 or 2, not {p}")
     rows, labels, shape = _labelled(op, input, target)
-    shortfall, true = (margin - _pick(op, rows, labels) + rows).relu(), _is_label(rows, labels)
-    loss = (shortfall.masked_fill(true, 0) ** p).mean(1)
+    true = _is_label(rows, labels)
+    shortfall = (margin - _pick(op, rows, labels) + rows).relu().masked_fill(true, 0)
+    loss = (shortfall if p == 1 else shortfall.square()).mean(1)
     if weight is not None:
         loss = loss * _by_class(op, true, weight).sum(1)
     return _reduce(op, loss.reshape(shape), reduction)

@@ -1,41 +1,12 @@
-"""Adding into chosen places on NumPy, whose own `add.at` is fast only along one flat axis."""
+"""Adding rows of one matrix to rows of another, which NumPy's `add.at` does slowly."""
 
 from __future__ import annotations
 
-import math
-from typing import Any
-
 import numpy as np
 
-from .namespace import Array, Index
+from ..namespace import Array, Index
 
 _CHUNK = 8192  # Terms at a time, which bounds the dense matrix that stands for them.
-
-
-def add_at(x: Array, index: tuple[Any, ...], values: Array) -> None:
-    """Say the index as one flat position, or as one row, for each term."""
-    if np.size(values) < 256 or not x.flags.c_contiguous or not x.size:
-        np.add.at(x, index, values)
-        return
-    if any(type(part) is not np.ndarray for part in index):
-        axis = len(index) - 1  # Perhaps x[:, :, i], which is x[grid, grid, i].
-        if any(type(part) is not slice or part != slice(None) for part in index[:axis]):
-            np.add.at(x, index, values)
-            return
-        grids = np.ix_(*map(np.arange, x.shape[:axis]))
-        index = (
-            *(grid.reshape(grid.shape + (1,) * index[axis].ndim) for grid in grids),
-            index[axis],
-        )
-    flat: Any = 0
-    for size, part in zip(x.shape, index):
-        flat = flat * size + (part + size * (part < 0) if part.min() < 0 else part.astype(np.intp))
-    rest = x.shape[len(index) :]
-    terms = np.broadcast_to(values, (*flat.shape, *rest)).reshape(flat.size, -1)
-    if math.prod(rest) == 1:
-        np.add.at(x.reshape(-1), flat.ravel(), terms.ravel())
-    else:
-        add_rows(x.reshape(-1, math.prod(rest)), flat.ravel(), terms, np.arange(flat.size), None)
 
 
 def distinct(ids: Index, limit: int) -> tuple[Index, Index]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .namespace import Array, Shape
+from ..namespace import Array, Shape
 
 TILE = 2**18  # Values that are unfolded at a time, and stay in the cache while they are used twice.
 THIN = 32  # BLAS runs at about half its speed on a product with fewer columns than this.
@@ -18,8 +18,10 @@ def window_products(windows: Array, right: Array, left: Array) -> tuple[Array, A
     places, kernel = windows.shape[:3], windows.shape[3:]
     width, columns = math.prod(kernel), (left if right is None else right).shape[-1]
     sliding = windows.strides[2] == windows.strides[4] and kernel[1] > 1
-    if sliding and 0 < columns < THIN and places[2] % 2 == 0 and math.prod(places) > 2048:
-        return _in_pairs(windows, right, left)
+    if sliding and 0 < columns < THIN and math.prod(places) > 2048:
+        most = min(-(-THIN // columns), 8)
+        if (count := max(n for n in range(1, most + 1) if places[2] % n == 0)) > 1:
+            return _side_by_side(windows, right, left, count)
     out = None if right is None else np.empty((*places, columns), windows.dtype)
     right = None if right is None else np.ascontiguousarray(right).reshape(width, columns)
     total = None if left is None else np.zeros((width, left.shape[3]), windows.dtype)
@@ -32,25 +34,43 @@ def window_products(windows: Array, right: Array, left: Array) -> tuple[Array, A
     return out, None if total is None else total.reshape(*kernel, left.shape[3])
 
 
-def _in_pairs(windows: Array, right: Array, left: Array) -> tuple[Array, Array]:
-    """Two neighbouring windows as one that is a pixel wider, and gives twice the columns.
+def window_sums(windows: Array, right: Array, left: Array) -> tuple[Array, Array]:
+    """einsum makes one inner call for each run, so take a row of pixels as one run if it is one."""
+    n, h, w, i, j, c = windows.shape
+    if windows.dtype == np.float16:  # einsum would add in float16.
+        arrays = (x if x is None else x.astype(np.float32) for x in (windows, right, left))
+        return tuple(x if x is None else x.astype(np.float16) for x in window_sums(*arrays))  # type: ignore[return-value]
+    joined = w if windows.strides[2] == c * windows.strides[5] else 1
+    runs = windows.transpose(0, 1, 3, 4, 2, 5).reshape(n, h, i, j, w // joined, joined * c)
+    out = total = None
+    if right is not None:
+        weights = right.reshape(i, j, 1, c).repeat(joined, 2).reshape(i, j, -1)
+        out = np.einsum("nhijwk,ijk->nhwk", runs, weights).reshape(n, h, w, c)
+    if left is not None:
+        left = np.ascontiguousarray(left).reshape(n, h, w // joined, joined * c)
+        total = np.einsum("nhijwk,nhwk->ijk", runs, left).reshape(i, j, joined, c, 1).sum(2)
+    return out, total
 
-    That is a third less to copy, and a product of a better shape.
+
+def _side_by_side(windows: Array, right: Array, left: Array, count: int) -> tuple[Array, Array]:
+    """Several neighbouring windows as one that is wider, and gives the columns of them all.
+
+    That is less to copy, and a product of a better shape.
     """
     n, h, w, i, j, c = windows.shape
-    strides = (*windows.strides[:2], 2 * windows.strides[2], *windows.strides[3:])
-    wide = np.lib.stride_tricks.as_strided(windows, (n, h, w // 2, i, j + 1, c), strides)
-    both = None
+    shape = (n, h, w // count, i, j + count - 1, c)
+    strides = (*windows.strides[:2], count * windows.strides[2], *windows.strides[3:])
+    wide = np.lib.stride_tricks.as_strided(windows, shape, strides)
     if right is not None:
-        both = np.zeros((i, j + 1, c, 2, right.shape[3]), right.dtype)
-        both[:, :-1, :, 0] = both[:, 1:, :, 1] = right
-        both = both.reshape(i, j + 1, c, -1)
-    out, total = window_products(
-        wide, both, left if left is None else left.reshape(n, h, w // 2, -1)
-    )
+        shifted = np.zeros((*shape[3:], count, right.shape[3]), right.dtype)
+        for k in range(count):
+            shifted[:, k : k + j, :, k] = right
+        right = shifted.reshape(*shape[3:], -1)
+    left = left if left is None else left.reshape(*shape[:3], -1)
+    out, total = window_products(wide, right, left)
     if total is not None:
-        total = total.reshape(i, j + 1, c, 2, -1)
-        total = total[:, :-1, :, 0] + total[:, 1:, :, 1]
+        parts = total.reshape(*shape[3:], count, -1)
+        total = sum(parts[:, k : k + j, :, k] for k in range(count))
     return None if out is None else out.reshape(n, h, w, -1), total
 
 

@@ -1,0 +1,118 @@
+"""Selection and arithmetic, element by element."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..namespace import XP, Array, Index, Namespace, Shape
+from . import SMALL
+from .layout import rows_to_join
+
+_SAME_WIDTH = {2: np.int16, 4: np.int32, 8: np.int64}
+
+
+def where(xp: XP, mask: Index, a: Array, b: Array) -> Array:
+    """np.where branches on each element. Multiplying bits by the mask does not."""
+    if mask.size < 512 or (dtype := np.result_type(a, b)).kind != "f":
+        return np.where(mask, a, b)
+    bits = _SAME_WIDTH[dtype.itemsize]
+    if type(a) is int and a == 0:
+        mask, a, b = ~mask, b, a
+    zero, a, b = type(b) is int and b == 0, np.asarray(a, dtype), np.asarray(b, dtype)
+    if zero and a.shape == mask.shape:
+        y = np.empty_like(mask, dtype)  # Not a view, so that the engine takes it for its own.
+        chosen = xp.assign(y.view(bits), mask)
+        chosen *= a.view(bits)
+        return y
+    if zero:
+        return (a.view(bits) * mask.astype(bits)).view(dtype)
+    if b.shape == mask.shape and a.shape in (b.shape, ()) and not np.count_nonzero(mask):
+        return b.copy("K")  # As with a threshold that is seldom passed.
+    chosen = (a.view(bits) ^ b.view(bits)) * mask
+    chosen ^= b.view(bits)
+    return chosen.view(dtype)
+
+
+def clip(xp: XP, x: Array, low: float, high: float, out: Array | None = None) -> Array:
+    return x.clip(low, high, out=out)
+
+
+def sign(xp: XP, x: Array, out: Array | None = None) -> Array:
+    """np.sign takes floats one at a time, and comparisons do not."""
+    if x.size < SMALL or x.dtype.kind != "f" or np.isnan(x.max()):
+        return np.sign(x, out)
+    signs = (x > 0).view(np.int8) - (x < 0).view(np.int8)
+    return signs.astype(x.dtype) if out is None else xp.assign(out, signs)
+
+
+def sigmoid(xp: XP, x: Array) -> Array:
+    """One array serves for all four passes."""
+    if x.size < SMALL:
+        return Namespace.sigmoid(xp, x)
+    y = np.negative(x)
+    np.expm1(y, y)  # Faster than exp, and as accurate once 2 is added.
+    y += 2
+    return np.divide(1, y, y)
+
+
+def floor_divide(xp: XP, a: Array, b: Array, out: Array | None = None) -> Array:
+    found = _divided(a, b)
+    return np.floor_divide(a, b, out) if found is None else _narrowed(found, out)
+
+
+def remainder(xp: XP, a: Array, b: Array, out: Array | None = None) -> Array:
+    found = _divided(a, b)
+    if found is None:
+        return np.remainder(a, b, out)
+    found *= np.asarray(b, np.float32)
+    rest = _narrowed(np.subtract(np.asarray(a, np.float32), found, found), None)
+    if not rest.all():  # Only a zero can lack b's sign.
+        return np.copysign(rest, b, out)
+    return rest if out is None else xp.assign(out, rest)
+
+
+def _divided(a: Array, b: Array) -> Array | None:
+    """floor(a / b) for float32, which float64 finds exactly, and far faster than NumPy's fmod."""
+    size = max(getattr(a, "size", 1), getattr(b, "size", 1))
+    if size < 512 or np.result_type(a, b) != np.float32:
+        return None
+    a, b = np.asarray(a, np.float32), np.asarray(b, np.float32)
+    quotient = np.divide(a, b, dtype=np.float64)
+    small = quotient.size and quotient.max() < 2**22 and quotient.min() > -(2**22)
+    return np.floor(quotient, quotient) if small and np.isfinite(b).all() else None
+
+
+def _narrowed(x: Array, out: Array | None) -> Array:
+    return np.positive(x, out, dtype=np.float32, casting="same_kind")
+
+
+def scale_and_shift(xp: XP, x: Array, scale: Array | None, shift: Array | None) -> Array:
+    width, times = x.shape[-1], rows_to_join(x)
+    if times == 1:
+        return Namespace.scale_and_shift(xp, x, scale, shift)
+    scale, shift = (v if v is None else v[None].repeat(times, 0).ravel() for v in (scale, shift))
+    rows = x.reshape(-1, times * width)
+    return Namespace.scale_and_shift(xp, rows, scale, shift).reshape(x.shape)
+
+
+def gates(xp: XP, a: Array, b: Array, functions: Sequence[str]) -> Sequence[Array]:
+    """sigmoid x = tanh(x/2)/2 + 1/2, so that one call of tanh serves all the gates."""
+    half, offset = _halves(tuple(functions), a.dtype, a.shape[1:] if a.size < 8 * SMALL else (1, 1))
+    y = np.add(b, a, order="C")
+    y *= half
+    np.tanh(y, out=y)
+    y *= half
+    y += offset
+    return y  # type: ignore[no-any-return]
+
+
+@functools.lru_cache(16)
+def _halves(functions: tuple[str, ...], dtype: Any, shape: Shape) -> tuple[Array, Array]:
+    """Written out in a small gate's full shape, since broadcasting would take twice as long."""
+    half = np.array([0.5 if f == "sigmoid" else 1 for f in functions], dtype)[:, None, None]
+    half = half * np.ones(shape, dtype)
+    return half, 1 - half

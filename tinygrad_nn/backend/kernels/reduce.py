@@ -1,0 +1,151 @@
+"""Sums, maxima, running sums and sorting."""
+
+from __future__ import annotations
+
+import builtins
+import math
+from typing import Any
+
+import numpy as np
+
+from ..namespace import XP, Array, Axes, Index, Namespace, Shape
+from . import SMALL
+from .layout import memory_order
+
+_ONES = {np.dtype(t): np.ones(2**15, t) for t in (np.float32, np.float64)}
+_add_reduce: Any = np.add.reduce
+_max_reduce: Any = np.maximum.reduce
+
+
+def _as_matrix(x: Array, axis: Axes) -> tuple[Array, int, list[int]] | None:
+    """View x as a matrix with `axis` merged into one side, if its layout in memory allows.
+
+    Returns the matrix, that side, and x's axes in memory order.
+    """
+    order = memory_order(x)
+    dense, count = x.transpose(order), math.prod([x.shape[a] for a in axis])
+    if dense.flags.c_contiguous and 1 < count < x.size:
+        reduced = [a in axis for a in order if x.shape[a] > 1]
+        if reduced == sorted(reduced):
+            return dense.reshape(-1, count), 1, order
+        if reduced == sorted(reduced, reverse=True):
+            return dense.reshape(count, -1), 0, order
+    return None
+
+
+def _as_reduced(flat: Array, shape: Shape, axis: Axes, order: list[int], keepdims: bool) -> Array:
+    """Undo `_as_matrix` for the result of a reduction."""
+    out = flat.reshape([1 if a in axis else shape[a] for a in order])
+    out = out.transpose(sorted(range(len(order)), key=order.__getitem__))
+    return out if keepdims else out.squeeze(axis)
+
+
+def _sum_over_rows(matrix: Array) -> Array:
+    ones, rows = _ONES[matrix.dtype], len(matrix)
+    if rows > len(ones):  # Halving also keeps the rounding error of a long sum small.
+        return _sum_over_rows(matrix[: rows // 2]) + _sum_over_rows(matrix[rows // 2 :])
+    return ones[:rows].dot(matrix)
+
+
+def sum(xp: XP, x: Array, axis: Axes | None = None, keepdims: bool = False) -> Array:
+    """NumPy adds short rows one call at a time; BLAS and einsum do not."""
+    if axis and x.dtype in _ONES:
+        if x.ndim == 2 and x.flags.c_contiguous and x.size:
+            if axis == (0,):
+                return _sum_over_rows(x)[None] if keepdims else _sum_over_rows(x)
+            if axis == (1,) and x.shape[1] < SMALL < x.size:
+                return np.einsum("ij->i", x)[:, None] if keepdims else np.einsum("ij->i", x)
+        if x.size > SMALL and (found := _as_matrix(x, axis)):
+            matrix, side, order = found
+            if side == 0 or matrix.shape[1] < SMALL:
+                flat = np.einsum("ij->i", matrix) if side else _sum_over_rows(matrix)
+                return _as_reduced(flat, x.shape, axis, order, keepdims)
+    if x.dtype.char == "e":  # A float16 total stops growing at 2048 ones.
+        return _add_reduce(x, axis, np.float32, None, keepdims).astype(x.dtype)
+    return _add_reduce(x, axis, None, None, keepdims)
+
+
+def max(xp: XP, x: Array, axis: Axes | None = None, keepdims: bool = False) -> Array:
+    """`reduceat` has the least overhead for each row."""
+    if axis and x.size > SMALL and (found := _as_matrix(x, axis)):
+        matrix, side, order = found
+        if side == 1:
+            flat = np.maximum.reduceat(matrix.ravel(), np.arange(0, x.size, matrix.shape[1]))
+            return _as_reduced(flat, x.shape, axis, order, keepdims)
+    return _max_reduce(x, axis, None, None, keepdims)
+
+
+def sum_of_products(xp: XP, a: Array, b: Array, axis: Axes) -> Array:
+    """einsum needs no array for the products. It adds in one line, so not too many of them."""
+    if a.size <= SMALL or a.dtype not in _ONES:
+        return xp.sum(a * b, axis, True)
+    count = math.prod([a.shape[i] for i in axis])
+    shape = [1 if i in axis else n for i, n in enumerate(a.shape)]
+    if a.flags.c_contiguous and b.flags.c_contiguous:
+        if axis == (a.ndim - 1,) and 64 <= count <= SMALL:
+            return np.vecdot(a, b).reshape(shape)
+        if axis == tuple(range(len(axis))) and a.size > 8 * SMALL:
+            return _by_columns(a.reshape(count, -1), b.reshape(count, -1)).reshape(shape)
+    if count > 2**14:
+        return xp.sum(a * b, axis, True)
+    every = list(range(a.ndim))
+    return np.einsum(a, every, b, every, [i for i in every if i not in axis]).reshape(shape)
+
+
+def _by_columns(a: Array, b: Array) -> Array:
+    """Σ a·b down each column. Short rows are joined, which is faster, and more accurate."""
+    rows, width = a.shape
+    times = builtins.max(min(SMALL // width, rows // 8), 1)
+    whole = rows - rows % times
+    joined = (x[:whole].reshape(-1, times * width) for x in (a, b))
+    total = _sum_over_rows(np.einsum("ij,ij->j", *joined).reshape(times, width))
+    return total if whole == rows else total + np.einsum("ij,ij->j", a[whole:], b[whole:])
+
+
+def sum_of_matmuls(xp: XP, a: Array, b: Array) -> Array:
+    """BLAS does small products without repacking them, or waking its other threads."""
+    return _add_reduce(a @ b, 0)
+
+
+def cumsum(xp: XP, x: Array, axis: int) -> Array:
+    """NumPy waits for each addition to finish. With many lines, it is faster to step them all."""
+    if x.size < 256 * x.shape[axis] or not x.size or x.dtype.kind != "f":
+        return x.cumsum(axis)
+    y = x.copy("K")
+    lines = list(y.swapaxes(0, axis))
+    for before, line in zip(lines, lines[1:]):  # noqa: RUF007
+        line += before
+    return y
+
+
+def argsort(xp: XP, x: Array, axis: int) -> Index:
+    """Only NumPy's unstable sort is vectorised. With its position in each key, no two tie."""
+    if x.dtype != np.float32 or x.size < SMALL or x.shape[axis] >= 2**32 or np.isnan(x.max()):
+        return x.argsort(axis, "stable")
+    bits = np.add(x.swapaxes(axis, -1), 0.0, order="C").view(
+        np.int32
+    )  # Adding makes -0.0 into 0.0.
+    bits ^= (bits >> 31) & 0x7FFFFFFF  # Now they compare as the floats do.
+    keys = np.left_shift(bits, 32, dtype=np.int64)
+    keys |= np.arange(x.shape[axis])
+    keys.sort()
+    keys &= 0xFFFFFFFF
+    return keys.swapaxes(axis, -1)
+
+
+def first_in_order(xp: XP, x: Array, count: int, axis: int, descending: bool) -> Index:
+    """Partitioning finds the few that are wanted, and only those are sorted."""
+    n = x.shape[axis]
+    if x.size < SMALL or not 0 < count < n / 4:
+        return Namespace.first_in_order(xp, x, count, axis, descending)
+    rows, cut = np.ascontiguousarray(x.swapaxes(axis, -1)), n - count if descending else count - 1
+    last = np.partition(rows, cut)[..., cut, None]
+    part = np.flatnonzero(~(rows < last) if descending else (rows <= last) | (last != last))
+    if len(part) == count * last.size:
+        part = part.reshape(*rows.shape[:-1], count) % n
+    else:  # Some tie with the last. Partitioning their indices is slower, but picks just enough.
+        part = np.argpartition(rows, cut)
+        part = np.sort(part[..., cut:] if descending else part[..., :count])
+    values = np.take_along_axis(rows, part, -1)
+    order = Namespace.first_in_order(xp, values, count, x.ndim - 1, descending)
+    return np.take_along_axis(part, order, -1).swapaxes(axis, -1)
