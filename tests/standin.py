@@ -392,8 +392,15 @@ class RawKernel:
 
 
 class Device:
+    id = 0
+
     def synchronize(self):
         counts["waits"] += 1
+
+
+class MemoryPool:
+    def free_all_blocks(self):
+        counts["frees"] += 1
 
 
 _UFUNCS = """add subtract multiply divide negative positive power remainder floor_divide sqrt square
@@ -428,6 +435,7 @@ def _module(name, **contents):
 
 cupy = _module(
     "cupy",
+    get_default_memory_pool=MemoryPool,
     matmul=_kernel("matmul", "* out", arrays=2),
     tensordot=_kernel("tensordot", "axes", arrays=2),
     searchsorted=_kernel("searchsorted", "side", arrays=2),
@@ -437,6 +445,7 @@ cupy = _module(
     **_METHODS,
 )
 _module("cupy.cuda", is_available=lambda: True, Device=Device)
+_module("cupy.cuda.runtime", getDeviceProperties=lambda device: {"name": b"Stand-in"})
 _module("cupy.lib")
 _module("cupy.lib.stride_tricks", as_strided=as_strided)
 _module("cupyx")

@@ -21,14 +21,15 @@ NAMES = {
         norm max min amax amin argmax argmin logsumexp cumsum softmax log_softmax sort argsort topk
         unique nonzero histogram matmul mm bmm mv dot outer einsum reshape flatten squeeze unsqueeze
         transpose permute cat stack split chunk unbind flip roll repeat_interleave tril triu diag
-        gather scatter index_select
+        gather scatter index_select BoolTensor IntTensor ByteTensor finfo iinfo concatenate
+        clamp_min bincount
     """,
     "tinygrad_nn.Tensor": """
         shape ndim dtype device data grad grad_fn requires_grad is_leaf is_cuda T mT size dim numel
         nelement item tolist numpy backward retain_grad register_hook requires_grad_ detach clone
         contiguous to cpu cuda type type_as float double long int bool byte view view_as expand
         expand_as repeat t swapaxes ravel masked_fill new_zeros new_ones zero_ fill_ copy_ add_ sub_
-        mul_ div_ clamp_ masked_fill_ scatter_ normal_ uniform_ bernoulli_
+        mul_ div_ clamp_ masked_fill_ scatter_ normal_ uniform_ bernoulli_ reshape_as ndimension
     """,
     "tinygrad_nn.autograd": """
         grad Function gradcheck gradgradcheck detect_anomaly Variable
@@ -43,7 +44,8 @@ NAMES = {
         AdaptiveAvgPool1d AdaptiveAvgPool2d AdaptiveMaxPool2d BatchNorm1d BatchNorm2d LayerNorm RNN
         LSTM GRU RNNCell LSTMCell GRUCell MSELoss L1Loss SmoothL1Loss BCELoss BCEWithLogitsLoss
         NLLLoss CrossEntropyLoss KLDivLoss MultiMarginLoss MarginRankingLoss TripletMarginLoss SReLU
-        Highway HingeLoss MulticlassHingeLoss LogLoss PerceptronLoss LogRankingLoss
+        Highway HingeLoss MulticlassHingeLoss LogLoss PerceptronLoss LogRankingLoss ReLU6 HuberLoss
+        CosineSimilarity
     """,
     "tinygrad_nn.nn.Module": """
         parameters named_parameters buffers named_buffers children modules named_modules add_module
@@ -57,7 +59,7 @@ NAMES = {
         pad one_hot normalize cosine_similarity mse_loss l1_loss smooth_l1_loss binary_cross_entropy
         binary_cross_entropy_with_logits nll_loss cross_entropy kl_div multi_margin_loss
         margin_ranking_loss triplet_margin_loss srelu hinge_loss multiclass_hinge_loss log_loss
-        perceptron_loss log_ranking_loss
+        perceptron_loss log_ranking_loss relu6 huber_loss
     """,
     "tinygrad_nn.nn.init": """
         zeros_ ones_ constant_ uniform_ normal_ xavier_uniform_ xavier_normal_ kaiming_uniform_
@@ -76,10 +78,11 @@ NAMES = {
         LambdaLR StepLR MultiStepLR ExponentialLR CosineAnnealingLR ReduceLROnPlateau
     """,
     "tinygrad_nn.utils.data": """
-        Dataset TensorDataset Subset DataLoader RandomSampler random_split
+        Dataset TensorDataset Subset DataLoader RandomSampler random_split ConcatDataset
     """,
     "tinygrad_nn.cuda": """
-        is_available device_count synchronize manual_seed manual_seed_all
+        is_available device_count synchronize manual_seed manual_seed_all empty_cache
+        get_device_name
     """,
     "tinygrad_nn.accelerator": """
         is_available current_accelerator
@@ -87,6 +90,10 @@ NAMES = {
     "tinygrad_nn.distributions": """
         Categorical
     """,
+    "tinygrad_nn.distributions.categorical": "Categorical",
+    "tinygrad_nn.random": "manual_seed",
+    "tinygrad_nn.backends.cudnn": "benchmark deterministic",
+    "tinygrad_nn.backends.mps": "is_available",
 }
 
 

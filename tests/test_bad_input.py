@@ -54,3 +54,25 @@ def test_a_mistake_is_explained_and_leaves_parameters_and_gradients_alone(messag
         MISTAKES[message](model, x)
     assert [(p.tolist(), p.grad.tolist()) for p in model.parameters()] == before
     assert tn.is_grad_enabled()
+
+
+SLIPS = {
+    r"MSELoss: make the loss first.*MSELoss\(\)\(": lambda x: nn.MSELoss(x, x),
+    r"CrossEntropyLoss: make the loss first": lambda x: nn.CrossEntropyLoss(x, x.argmax(1)),
+    r"^max: .*\(0, 1\).*amax": lambda x: x.max(dim=(0, 1)),
+    r"^min: .*0\.0.*clamp": lambda x: tn.min(x, 0.0),
+    r"add\(other, alpha=": lambda x: x.add_(-0.1, x),
+    r"sub\(other, alpha=": lambda x: x.sub(0.1, x),
+    r"addcmul\(tensor1, tensor2, value=": lambda x: x.addcmul_(0.1, x, x),
+    r"addcdiv\(tensor1, tensor2, value=": lambda x: x.addcdiv_(0.1, x, x),
+    r"Adam: lr .*'1e-3'.*float\(\)": lambda x: tn.optim.Adam([x], lr="1e-3"),
+    r"Adam: betas .*'0.9'": lambda x: tn.optim.Adam([x], betas=("0.9", 0.99)),
+}
+
+
+@pytest.mark.parametrize("message", SLIPS)
+def test_a_call_of_the_wrong_form_is_told_the_right_one(message):
+    x = tn.ones(2, 3)
+    with pytest.raises(TypeError, match=message):
+        SLIPS[message](x)
+    assert (x == 1).all()

@@ -132,3 +132,25 @@ def test_cupy_has_every_name_that_the_backend_and_the_stand_in_use():
     assert [
         name for name in vars(standin.ndarray).keys() - own if not hasattr(cupy.ndarray, name)
     ] == []
+
+
+def test_the_gpu_has_a_name_and_the_cpu_has_none(cuda):
+    name = tn.cuda.get_device_name()
+    assert isinstance(name, str) and name and tn.cuda.get_device_name(0) == name
+    with pytest.raises(ValueError, match="needs a cuda device, not cpu"):
+        tn.cuda.get_device_name("cpu")
+
+
+def test_emptying_the_cache_frees_the_pool_and_keeps_tensors(traffic):
+    x = tn.ones(2, device="cuda")
+    tn.cuda.empty_cache()
+    assert traffic["frees"] == 1 and x.tolist() == [1, 1]
+
+
+def test_the_first_lines_of_a_script_run_without_a_gpu(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    monkeypatch.setattr("tinygrad_nn.backends.cudnn.deterministic", True)
+    assert tn.backends.cudnn.deterministic and not tn.backends.mps.is_available()
+    tn.cuda.empty_cache()
+    tn.random.manual_seed(5)
+    assert tn.initial_seed() == 5

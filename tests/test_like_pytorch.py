@@ -31,6 +31,16 @@ T.tensor(np.ones(2)), T.tensor(np.float64(1)), T.tensor([np.ones(2), np.ones(2)]
 T.tensor(np.ones(2, np.int32)), T.tensor([np.float32(1), 2.0]), T.tensor([1.0, np.float64(2)])
 T.tensor([0.1], dtype=T.float64), T.tensor([s, s]), T.tensor([i[0], 4]), T.tensor(x)
 T.tensor([i[0], 0.5]), T.tensor([s, 0.5]), T.tensor([[1, 2], [0.5, 3]])
+T.tensor([v[:1], v[1:2]]), T.tensor([x[:1, :1], s, 2.0]), T.tensor([[i[:1]], [i[1:2]]])
+T.FloatTensor([v[:1], v[2:]]), T.LongTensor([i[:1]]), T.as_tensor((i[:1], i[2:]))
+T.tensor([[1.0], v[:1]]), T.tensor([[1, 2, 3], i]), T.tensor([[[1], [2]], [i[:1], i[:1]]])
+T.BoolTensor([1, 0]), T.IntTensor([[1, 2]]), T.ByteTensor([255]), T.BoolTensor(2).shape
+[getattr(T.finfo(d), k) for d in (T.half, T.double) for k in ("min", "max", "eps", "tiny", "bits")]
+T.finfo().eps / T.finfo(x.dtype).eps, T.finfo(T.half).max * 2, x.masked_fill(m, T.finfo().min)
+T.iinfo(T.long).max, T.iinfo(T.int8).min, T.iinfo(u.dtype).bits, T.iinfo(T.int32).dtype
+i.type("torch.FloatTensor"), x.type("torch.LongTensor"), x.type("torch.BoolTensor")
+T.bincount(i), i.bincount(minlength=4), i.bincount(v.detach()), i.bincount(i), u.bincount()
+T.bincount(i[:0]), T.concatenate([x, x], axis=1), x.ndimension(), reversed(x), reversed(s)
 T.as_tensor([1, 2]), T.as_tensor(x), T.as_tensor(x, dtype=T.float64), T.as_tensor(np.ones(2))
 T.Tensor([1, 2]), T.Tensor(2, 3).shape, T.Tensor(), T.Tensor(np.ones(2)), T.Tensor(x.shape).shape
 T.FloatTensor([np.ones(2), np.zeros(2)]), T.LongTensor([[1], [2]]), T.LongTensor(3).shape
@@ -147,6 +157,10 @@ x[np.int64(1)], x[i[0]], x[i[0], i[1]], x[i[1] : i[0]], x[:, i[0] :], x[True], x
 x[[1, 0, 1]], x[i], x[i.int()], x[np.array([1, 1])], x[range(2), [2, 0]], x[[]], x[:, []], x[i[:0]]
 x[[i[0], i[1]], :], x[i.cpu()], x[:, i[None]], x[i[:, None], i], x[-i], x[(0, 1), (1, 2)], x[..., i]
 x[m], x[~m], x[m[:, 0]], x[:, m[0]]
+x[[i[0], i[1]]], x[[i[0]]], x[[range(2), i[:2]]], x[[[0, 1], [1, 2]]], x[[np.array([0, 1]), 2]]
+x[[slice(None), 1]], x[[None, 1]], x[[..., 1]], x[[m]], x[[np.int64(1), 0]], x[T.Size([1, 2])]
+x[[i[0]] * 32], x[[i[:1]] * 32], x[[[0, 1]] * 32], x[[i[:1], i[1:2]], :], x[:, [[i[:1]], [i[:1]]]]
+y[[range(2), i[:2]]] = v[:2]; y[[i[0], i[1]]] = 9; y
 x[[True, False]], x[np.array([False, True])], x[x > 9], s[s > 0]
 cube[m], cube[m, 1:], cube[m, 0], cube[m, i]
 cube[..., m[0], :], cube[None, m], x[m[0, 0]], x[m.cpu()]
@@ -301,6 +315,17 @@ T.multinomial(v.cpu(), 1)
 T.multinomial(T.ones(2), 3)
 T.normal(0, -1, (1,))
 T.from_numpy([1])
+T.tensor([v[:1], v])
+v[[i[0], i[1]]]
+T.finfo(T.long)
+T.iinfo(T.float32)
+T.bincount(-i)
+T.bincount(n)
+T.bincount(v)
+T.bincount(i, odd)
+T.bincount(i, minlength=-1)
+T.bincount(i, v).sum().backward()
+i.type("torch.Size")
 T.exp([1.0])
 T.sum([1.0])
 T.mean(np.ones(2))

@@ -301,3 +301,21 @@ def test_dlpack_shares_memory_on_each_device(device):
     twin = tn.from_dlpack(x)
     x += 1
     assert twin.device == x.device and twin.tolist() == [1, 1]
+
+
+def test_larger_tensors_in_a_list_are_its_rows():
+    v = tn.arange(3.0)
+    assert tn.tensor([v, v]).tolist() == [[0, 1, 2]] * 2
+    assert tn.tensor([v[:, None], v[:, None]]).shape == (2, 3, 1)
+    assert tn.tensor([v[:1], [5.0]]).tolist() == [[0], [5]]
+
+
+def test_a_type_name_says_the_device_too(cuda):
+    x = tn.arange(2).type("torch.cuda.FloatTensor")
+    assert x.is_cuda and x.dtype == tn.float32 and not x.type("torch.FloatTensor").is_cuda
+
+
+def test_adding_a_tensor_to_an_array_in_place_rebinds_the_name_and_keeps_the_graph():
+    total = array = np.zeros(2)
+    total += tn.ones(2, requires_grad=True)
+    assert total.requires_grad and total.dtype == tn.float32 and not array.any()

@@ -9,9 +9,13 @@ from numpy import dtype
 # isort: off
 # fmt: off
 from . import accelerator, autograd, cuda, nn, optim
-from ._tensor import DoubleTensor, FloatTensor, LongTensor, Size, Tensor
+from ._tensor import (
+    BoolTensor, ByteTensor, DoubleTensor, FloatTensor, IntTensor, LongTensor, Size, Tensor,
+)
 from .backend.devices import device
-from .backend.dtypes import bool, float16, float32, float64, int8, int16, int32, int64, uint8
+from .backend.dtypes import (
+    bool, finfo, float16, float32, float64, iinfo, int8, int16, int32, int64, uint8,
+)
 from .backend.random import (
     Generator, default_generator, get_rng_state, initial_seed, manual_seed, set_rng_state,
 )
@@ -20,7 +24,7 @@ from .creation import (
     linspace, meshgrid, ones, ones_like, tensor, zeros, zeros_like,
 )
 from .mode import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
-from .ops.composed import addcdiv, addcmul, hstack, lerp, unflatten, vstack
+from .ops.composed import addcdiv, addcmul, clamp_min, hstack, lerp, unflatten, vstack
 from .ops.einsum import einsum
 from .ops.elementwise import (
     abs, add, ceil, clamp, div, floor, floor_divide, masked_fill, maximum, minimum, mul, neg, pow,
@@ -32,7 +36,7 @@ from .ops.logic import (
     allclose, eq, equal, ge, gt, isclose, isfinite, isinf, isnan, le, logical_and, logical_not,
     logical_or, lt, ne,
 )
-from .ops.order import argsort, histogram, sort, topk, unique
+from .ops.order import argsort, bincount, histogram, sort, topk, unique
 from .ops.reduce import (
     all, amax, amin, any, argmax, argmin, cumsum, logsumexp, max, mean, min, norm, prod, std, sum,
     var,
@@ -56,12 +60,14 @@ from .sampling import (
 __version__ = "0.1.0"
 
 half, float, double, int, long = float16, float32, float64, int32, int64
-clip, concat, swapaxes = clamp, cat, transpose
+clip, concat, concatenate, swapaxes = clamp, cat, cat, transpose
 numel, detach = Tensor.numel, Tensor.detach
 
 # These are imported when first used, which keeps `import tinygrad_nn` quick.
 if TYPE_CHECKING:
+    from . import backends as backends
     from . import distributions, utils
+    from . import random as random
     from .compiler import compile
     from .serialization import load, save
     from .training import fit
@@ -69,6 +75,7 @@ else:
     _HOMES = {"compile": "compiler", "fit": "training"}
     _HOMES["load"] = _HOMES["save"] = "serialization"
     _MODULES = ("distributed", "distributions", "estimators", "study", "testing", "utils", "vision")
+    _MODULES += ("backends", "random")
 
     def __getattr__(name):
         if name in _HOMES:
@@ -102,5 +109,7 @@ __all__ = [
     "bernoulli", "multinomial", "normal", "rand", "rand_like", "randint", "randn", "randn_like",
     "randperm", "half", "float", "double", "int", "long", "clip", "concat", "swapaxes",
     "numel", "detach", "addcdiv", "addcmul", "hstack", "lerp", "unflatten", "vstack",
+    "BoolTensor", "ByteTensor", "IntTensor", "finfo", "iinfo", "concatenate", "clamp_min",
+    "bincount",
 ]
 # fmt: on

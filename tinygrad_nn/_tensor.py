@@ -109,6 +109,8 @@ class Tensor(Variable):
     def dim(self) -> builtins.int:
         return self.ndim
 
+    ndimension = dim
+
     def numel(self) -> builtins.int:
         return self._array.size  # type: ignore[no-any-return]
 
@@ -127,6 +129,9 @@ class Tensor(Variable):
 
     def __iter__(self) -> Iterator[Tensor]:
         return map(self.__getitem__, range(len(self)))
+
+    def __reversed__(self) -> Tensor:
+        return self.flip(0) if self.ndim else self
 
     def __contains__(self, value: Operand) -> builtins.bool:
         return builtins.bool((self == value).any())
@@ -302,7 +307,12 @@ class Tensor(Variable):
         return self.to("cuda" if device is None else device)
 
     def type(self, dtype: Any = None) -> Any:
-        """This tensor in a dtype, which may be given as `FloatTensor` or `LongTensor`."""
+        """This tensor in a dtype, which may be given as `FloatTensor` or `"torch.FloatTensor"`."""
+        if isinstance(dtype, str):
+            home, _, name = dtype.rpartition(".")
+            kind = globals().get(name)
+            if home in ("torch", "torch.cuda") and isinstance(kind, legacy_constructor):
+                return self.to("cpu" if home == "torch" else "cuda", kind.dtype)
         return str(self.dtype) if dtype is None else cast(self, dtypes.as_dtype(dtype))
 
     def type_as(self, other: Tensor) -> Tensor:
@@ -404,6 +414,7 @@ class Tensor(Variable):
     minimum = elementwise.minimum
     clamp = elementwise.clamp
     clip = elementwise.clamp
+    clamp_min = composed.clamp_min
     masked_fill = elementwise.masked_fill
     exp = transcendental.exp
     expm1 = transcendental.expm1
@@ -459,6 +470,7 @@ class Tensor(Variable):
     argsort = order.argsort
     topk = order.topk
     unique = order.unique
+    bincount = order.bincount
     histogram = order.histogram
     matmul = linalg.matmul
     mm = linalg.mm
@@ -469,6 +481,7 @@ class Tensor(Variable):
     clone = layout.clone
     contiguous = layout.contiguous
     reshape = layout.reshape
+    reshape_as = composed.reshape_as
     view = layout.view
     view_as = layout.view_as
     flatten = layout.flatten
@@ -596,6 +609,9 @@ class legacy_constructor:
 FloatTensor = legacy_constructor(dtypes.float32)
 DoubleTensor = legacy_constructor(dtypes.float64)
 LongTensor = legacy_constructor(dtypes.int64)
+IntTensor = legacy_constructor(dtypes.int32)
+ByteTensor = legacy_constructor(dtypes.uint8)
+BoolTensor = legacy_constructor(dtypes.bool)
 
 
 class RowGradient(Tensor):

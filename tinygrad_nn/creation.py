@@ -64,18 +64,24 @@ def shape_of(sizes: Sequence[Any], size: Sequence[int] | None = None) -> tuple[i
 
 
 def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
-    """A copy of numbers, nested lists or an array. Python floats become float32."""
+    """A copy of numbers, nested lists or an array. Python floats become float32.
+
+    In a list, a tensor of one element is a number, whatever its shape.
+    """
     if isinstance(data, Variable) or type(data) in NAMESPACES.keys() - {np.ndarray}:
         source: Any = data if isinstance(data, Variable) else wrap(data)
         options = like(source, options)
         copy = source.detach().to(options["device"], options["dtype"], copy=True)
         return copy.requires_grad_(options.get("requires_grad", False))  # type: ignore[no-any-return]
     stated: set[DType] = set()
-    plain = _plain(data, stated)
-    try:
-        values = np.asarray(plain)
-    except ValueError as error:
-        raise ShapeError("tensor: the rows of the data differ in length") from error
+    for as_numbers in (True, False):  # Beside a row such as [1.0], one element is a row too.
+        plain = _plain(data, stated, as_numbers)
+        try:
+            values = np.asarray(plain)
+            break
+        except ValueError as error:
+            if not as_numbers:
+                raise ShapeError("tensor: the rows of the data differ in length") from error
     if values.dtype.kind not in "biuf":
         raise TypeError(f"tensor: the data must be numbers, not {values.dtype}")
     inferred = float32 if values.dtype == float64 and float64 not in stated else values.dtype
@@ -85,12 +91,13 @@ def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
     return create(upload, dtype, values, **options)
 
 
-def _plain(data: Any, stated: set[DType]) -> Any:
+def _plain(data: Any, stated: set[DType], as_numbers: bool) -> Any:
     """Nested lists, with any tensors in them read out. `stated` collects the dtypes it meets."""
     if isinstance(data, list | tuple) and not set(map(type, data)) <= {int, float}:
-        return [_plain(item, stated) for item in data]
+        return [_plain(item, stated, as_numbers) for item in data]
     if isinstance(data, Variable):
         data = data._read("tensor() of a list of tensors")  # type: ignore[attr-defined]
+        data = data.reshape(()) if as_numbers and data.size == 1 else data
     if hasattr(data, "__array__"):
         data = np.asarray(data)
         stated.add(data.dtype)

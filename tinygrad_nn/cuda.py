@@ -1,11 +1,16 @@
 """The GPU, through CuPy."""
 
-from .backend.devices import namespace
+from .backend.devices import CPU, NAMESPACES, DeviceLike, namespace
 from .backend.random import manual_seed
 
 manual_seed_all = manual_seed  # One stream, on the host, serves every device.
 
-__all__ = ["is_available", "device_count", "synchronize", "manual_seed", "manual_seed_all"]
+# fmt: off
+__all__ = [
+    "is_available", "device_count", "get_device_name", "synchronize", "empty_cache", "manual_seed",
+    "manual_seed_all",
+]
+# fmt: on
 
 
 def is_available() -> bool:
@@ -25,3 +30,19 @@ def device_count() -> int:
 def synchronize(device: object = None) -> None:
     """Wait until the GPU has finished all the work that it was given."""
     namespace("cuda").synchronize()
+
+
+def get_device_name(device: DeviceLike = None) -> str:
+    """The GPU's model."""
+    xp = namespace("cuda" if device is None else device)
+    if xp is CPU:
+        raise ValueError(f"get_device_name: needs a cuda device, not {device}")
+    cuda = xp.library.cuda
+    return str(cuda.runtime.getDeviceProperties(cuda.Device().id)["name"], "utf-8")
+
+
+def empty_cache() -> None:
+    """Give the GPU back the memory that CuPy's pool holds unused. With no GPU, do nothing."""
+    for xp in NAMESPACES.values():
+        if xp is not CPU:
+            xp.library.get_default_memory_pool().free_all_blocks()

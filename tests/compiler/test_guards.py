@@ -337,6 +337,10 @@ EAGER = {
     "a branch": ("def step(x): return x if x.sum() > 0 else -x", "a branch"),
     "tolist": ("def step(x): return x.tolist()", "tolist()"),
     "numpy": ("def step(x): return tn.from_numpy(x.numpy() * 2)", "numpy()"),
+    "packing": (
+        "def step(x): return nn.utils.rnn.pack_padded_sequence(x.reshape(-1, 1), tn.ones(1)).data",
+        "the lengths of a packed sequence",
+    ),
     "printing": ("def step(x): return str(x)", "print"),
     "a mask": ("def step(x): return x[x > 0]", "shape that depends on values"),
     "a counter": ("n = 0\ndef step(x):\n global n\n n += 1\n return x * n", "changes n"),

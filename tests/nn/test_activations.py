@@ -22,6 +22,7 @@ CASES = [
     *(("LeakyReLU", {"negative_slope": slope}) for slope in (0.01, 0.0, -0.5, 3.0)),
     ("ELU", {}),
     ("ELU", {"alpha": 0.3}),
+    ("ReLU6", {}),
     ("Hardtanh", {}),
     ("Hardtanh", {"min_val": 0.0, "max_val": 6.0}),
     ("Softplus", {}),
@@ -80,7 +81,7 @@ def test_gelu_has_a_finite_gradient_where_the_square_overflows(approximate):
     check(x.grad, [0, 1])
 
 
-@pytest.mark.parametrize("name", ["ReLU", "SiLU", "LeakyReLU", "ELU", "Hardtanh"])
+@pytest.mark.parametrize("name", ["ReLU", "ReLU6", "SiLU", "LeakyReLU", "ELU", "Hardtanh"])
 def test_in_place_activation_overwrites_its_input_and_keeps_the_gradient(name, device):
     x = tn.tensor([-2.0, -0.5, 0.5, 2.0], device=device, requires_grad=True)
     h, expected = x * 1, getattr(nn, name)()(x)

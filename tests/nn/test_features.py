@@ -90,3 +90,8 @@ def test_a_zero_vector_has_no_direction_and_a_finite_gradient():
     zero, other = np.zeros((1, 2)), np.array([[3.0, 4.0]])
     compare(lambda lib, x: lib.nn.functional.normalize(x), zero, order=1)
     compare(lambda lib, *xs: lib.nn.functional.cosine_similarity(*xs), zero, other, order=1)
+
+
+def test_the_cosine_similarity_module_matches_pytorch(device):
+    x = np.arange(6.0).reshape(2, 3)
+    compare(lambda lib, a, b: lib.nn.CosineSimilarity(0)(a, b), x, 1 - x, device=device, learned=2)

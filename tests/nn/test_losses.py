@@ -1,4 +1,5 @@
 import math
+import warnings
 
 import numpy as np
 import pytest
@@ -218,10 +219,36 @@ def test_class_weights_move_with_the_loss(cuda):
     check(loss(tn.zeros(1, 2, device=cuda), tn.tensor([1], device=cuda)).cpu(), 3 * math.log(2))
 
 
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+def test_huber_loss_matches_pytorch(device, reduction):
+    def weighted(lib, x, y, weight):
+        return lib.nn.functional.huber_loss(x, y, reduction, 2.0, weight)
+
+    x, y, weight = [-3.0, 0.1, 0.25, 4.0], [0.0, 0.1, 0.5, 1.0], [1.0, 2.0, 0.0, 5.0]
+    arrays = [np.array(values) for values in (x, y, weight)]
+    loss = module("HuberLoss", reduction=reduction, delta=0.5)
+    compare(loss, *arrays[:2], device=device, learned=2)
+    compare(weighted, *arrays, device=device, learned=2)
+
+
+@pytest.mark.parametrize("shapes", [((), (1,)), ((1,), ()), ((1, 1), (1,))])
+def test_one_element_meets_one_element_of_any_shape(device, shapes):
+    x, y = np.full(shapes[0], 0.25), np.full(shapes[1], 0.75)
+    for name in ("MSELoss", "L1Loss", "SmoothL1Loss", "HuberLoss"):
+        with warnings.catch_warnings(action="ignore"):  # PyTorch warns.
+            compare(module(name, reduction="none"), x, y, device=device, learned=2, order=1)
+    for loss in (F.binary_cross_entropy, F.binary_cross_entropy_with_logits):
+        leaves = [tn.tensor(a, device=device, requires_grad=True) for a in (x, y)]
+        found = tn.autograd.grad(loss(*leaves), leaves)
+        expected = tn.autograd.grad(loss(*(a.flatten() for a in leaves)), leaves)
+        assert [g.tolist() for g in found] == [g.tolist() for g in expected]
+
+
 # Bad input.
 
 ELEMENTWISE = [
     *(F.mse_loss, F.l1_loss, F.smooth_l1_loss, F.kl_div, F.hinge_loss, F.perceptron_loss),
+    F.huber_loss,
     *(F.binary_cross_entropy, F.binary_cross_entropy_with_logits, F.log_ranking_loss),
 ]
 ON_LABELS = [F.cross_entropy, F.nll_loss, F.multi_margin_loss, F.multiclass_hinge_loss, F.log_loss]
@@ -270,6 +297,7 @@ def test_bad_labels_are_refused(loss, labels, error, message):
         (lambda x, t: F.cross_entropy(x, t, label_smoothing=1.5), "label_smoothing"),
         (lambda x, t: F.cross_entropy(x, x, ignore_index=0), "ignore_index"),
         (lambda x, t: F.smooth_l1_loss(x, x, beta=-1), "beta"),
+        (lambda x, t: F.huber_loss(x, x, delta=0), "delta"),
         (lambda x, t: F.multi_margin_loss(x, t, p=3), "p must be"),
         (lambda x, t: F.log_loss(x[:, :1], t * 0), "under 2 classes"),
         (lambda x, t: F.margin_ranking_loss(x, x, t), "target has shape"),

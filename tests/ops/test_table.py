@@ -84,6 +84,7 @@ WITHOUT_A_ROW = """
     logical_not logical_or all any argmax argmin argsort nonzero histogram unique one_hot size dim
     numel nelement is_floating_point is_contiguous requires_grad_ detach detach_ retain_grad
     register_hook backward item tolist numpy half float cuda byte int long bool
+    finfo iinfo bincount ndimension
 """
 OPERATORS = "add sub mul truediv floordiv mod pow matmul"
 

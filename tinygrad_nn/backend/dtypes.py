@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 from collections.abc import Iterable
 from functools import reduce
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -33,6 +34,24 @@ def as_dtype(dtype: Any) -> DType:
     except (KeyError, TypeError):
         names = ", ".join(map(str, SUPPORTED))
         raise TypeError(f"tensors cannot have dtype {dtype}; convert to one of {names}") from None
+
+
+def finfo(type: Any = float32) -> SimpleNamespace:
+    """A float dtype's `bits`, `min`, `max`, `eps`, `tiny`, `smallest_normal` and `resolution`."""
+    if as_dtype(type).kind != "f":
+        raise TypeError(f"finfo: {type} is not a floating-point dtype; use iinfo")
+    info, names = np.finfo(type), ("min", "max", "eps", "tiny", "smallest_normal", "resolution")
+    # Python's floats, since arithmetic on NumPy's would round to the dtype.
+    limits = {name: float(getattr(info, name)) for name in names}
+    return SimpleNamespace(**limits, bits=info.bits, dtype=str(info.dtype))
+
+
+def iinfo(type: Any) -> SimpleNamespace:
+    """An integer dtype's `bits`, `min` and `max`."""
+    if as_dtype(type).kind not in "iu":
+        raise TypeError(f"iinfo: {type} is not an integer dtype; for floats, use finfo")
+    info = np.iinfo(type)
+    return SimpleNamespace(min=info.min, max=info.max, bits=info.bits, dtype=str(info.dtype))
 
 
 def outranks(a: DType, b: DType) -> builtins.bool:

@@ -16,7 +16,7 @@ from .parameter import Parameter
 # fmt: off
 __all__ = [
     "Sigmoid", "LogSigmoid", "Tanh", "ReLU", "SiLU", "LeakyReLU", "ELU", "Hardtanh", "GELU",
-    "Softplus", "Softmax", "LogSoftmax", "PReLU", "SReLU",
+    "Softplus", "Softmax", "LogSoftmax", "PReLU", "SReLU", "ReLU6",
 ]
 # fmt: on
 
@@ -59,6 +59,13 @@ class ReLU(_InPlace):
 
     def forward(self, input: Tensor) -> Tensor:
         return input.relu_() if self.inplace else apply(Relu, input)
+
+
+class ReLU6(_InPlace):
+    """x, held between 0 and 6."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.relu6(input, self.inplace)
 
 
 class SiLU(_InPlace):

@@ -14,7 +14,7 @@ from . import functional as F
 from .module import Module
 from .parameter import Parameter, start_uniform
 
-__all__ = ["Identity", "Flatten", "Unflatten", "Linear", "Dropout", "Dropout2d"]
+__all__ = ["Identity", "Flatten", "Unflatten", "Linear", "Dropout", "Dropout2d", "CosineSimilarity"]
 
 
 class Identity(Module):
@@ -103,3 +103,14 @@ class Dropout2d(_Dropout):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.dropout2d(input, self.p, self.training, self.inplace)
+
+
+class CosineSimilarity(Module):
+    """x1·x2 / (‖x1‖·‖x2‖), along `dim`."""
+
+    def __init__(self, dim: int = 1, eps: float = 1e-8) -> None:
+        super().__init__()
+        self.dim, self.eps = dim, eps
+
+    def forward(self, x1: Tensor, x2: Tensor) -> Tensor:
+        return F.cosine_similarity(x1, x2, self.dim, self.eps)

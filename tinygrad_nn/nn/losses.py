@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any, Self
+
 from .._tensor import Tensor
 from . import functional as F
 from .module import Module
@@ -11,11 +13,24 @@ __all__ = [
     "MSELoss", "L1Loss", "SmoothL1Loss", "BCELoss", "BCEWithLogitsLoss", "NLLLoss",
     "CrossEntropyLoss", "KLDivLoss", "HingeLoss", "PerceptronLoss", "MulticlassHingeLoss",
     "LogLoss", "MultiMarginLoss", "MarginRankingLoss", "LogRankingLoss", "TripletMarginLoss",
+    "HuberLoss",
 ]
 # fmt: on
 
 
-class _Loss(Module):
+class _MadeFirst(Module):
+    """Explains `MSELoss(input, target)`. It is a base of its own to keep each loss's signature."""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        if cls.__module__ == __name__ and sum(isinstance(x, Tensor) for x in args) > 1:
+            name = cls.__name__
+            raise TypeError(
+                f"{name}: make the loss first, and then call it on the tensors: {name}()(...)"
+            )
+        return super().__new__(cls)
+
+
+class _Loss(_MadeFirst):
     def __init__(self, *, reduction: str = "mean") -> None:
         super().__init__()
         self.reduction = reduction
@@ -60,6 +75,17 @@ class SmoothL1Loss(_Loss):
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return F.smooth_l1_loss(input, target, reduction=self.reduction, beta=self.beta)
+
+
+class HuberLoss(_Loss):
+    """d² / 2 for an error d within ±delta, and delta·(|d| - delta / 2) beyond."""
+
+    def __init__(self, reduction: str = "mean", delta: float = 1.0) -> None:
+        super().__init__(reduction=reduction)
+        self.delta = delta
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return F.huber_loss(input, target, self.reduction, self.delta)
 
 
 class BCELoss(_WeightedLoss):

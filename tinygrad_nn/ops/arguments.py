@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, ParamSpec, TypeAlias, TypeGuard, TypeVar
+from typing import Any, NamedTuple, NoReturn, ParamSpec, TypeAlias, TypeGuard, TypeVar
 
 from ..backend.namespace import Axes, Shape
 
@@ -84,3 +84,10 @@ def check_integers(op: str, what: str, index: Any) -> None:
         raise TypeError(f"{op}: {what} must be a tensor, not {type(index).__name__}")
     if index._array.dtype.kind not in "iu":
         raise TypeError(f"{op}: {what} must hold integers, not {index.dtype}; use .long()")
+
+
+def refuse_leading_factor(op: str, tensors: str, keyword: str) -> NoReturn:
+    raise TypeError(
+        f"{op}: the deprecated form {op}({keyword}, {tensors}) is refused; use "
+        f"{op}({tensors}, {keyword}=...)"
+    )

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Never
 
 from ..errors import ShapeError
-from .arguments import axis_of
-from .elementwise import Operand, add
+from .arguments import axis_of, refuse_leading_factor
+from .elementwise import Operand, add, clamp
 from .shape import along, cat, checked_tensors, reshape
 from .views import grids
 
@@ -15,19 +15,35 @@ if TYPE_CHECKING:
     from .._tensor import Tensor
 
 
-def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+def addcmul(
+    input: Tensor, tensor1: Tensor, tensor2: Tensor, *refused: Never, value: float = 1
+) -> Tensor:
     """input + value·tensor1·tensor2."""
+    if refused:
+        refuse_leading_factor("addcmul", "tensor1, tensor2", "value")
     return add(input, tensor1 * tensor2, alpha=value)
 
 
-def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+def addcdiv(
+    input: Tensor, tensor1: Tensor, tensor2: Tensor, *refused: Never, value: float = 1
+) -> Tensor:
     """input + value·tensor1 / tensor2."""
+    if refused:
+        refuse_leading_factor("addcdiv", "tensor1, tensor2", "value")
     return add(input, tensor1 / tensor2, alpha=value)
 
 
 def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
     """input + weight·(end - input)."""
     return input + (end - input) * weight
+
+
+def clamp_min(input: Tensor, min: Operand) -> Tensor:
+    return clamp(input, min)
+
+
+def reshape_as(input: Tensor, other: Tensor) -> Tensor:
+    return reshape(input, other.shape)
 
 
 def hstack(tensors: Sequence[Tensor]) -> Tensor:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Never, TypeAlias
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from ..backend.namespace import XP, Array, Index
 from ..errors import ShapeError
 from ..variable import Variable
 from .apply import apply, cast, constant
+from .arguments import refuse_leading_factor
 from .op import Op
 
 if TYPE_CHECKING:
@@ -226,13 +227,17 @@ class Quotient(Op):
         return xp.zeros_like(grad)
 
 
-def add(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
+def add(input: Operand, other: Operand, *refused: Never, alpha: float = 1) -> Tensor:
     """input + alpha·other."""
+    if refused:
+        refuse_leading_factor("add", "other", "alpha")
     return apply(Add, input, other if alpha == 1 else other * alpha)
 
 
-def sub(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
+def sub(input: Operand, other: Operand, *refused: Never, alpha: float = 1) -> Tensor:
     """input - alpha·other."""
+    if refused:
+        refuse_leading_factor("sub", "other", "alpha")
     return apply(Sub, input, other if alpha == 1 else other * alpha)
 
 

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 ALL = slice(None)
 _BOUNDS = frozenset((int, type(None)))
+_NUMBERS = frozenset((int, bool))
 _BASIC = _BOUNDS | {slice, type(...)}
 
 
@@ -76,9 +77,7 @@ def _part(x: Tensor, part: Any) -> Any:
     if isinstance(part, np.integer):
         return int(part)
     if not isinstance(part, Variable):
-        if isinstance(part, list | tuple) and Variable.tensor_type in map(type, part):
-            part = [item.tolist() if hasattr(item, "tolist") else item for item in part]
-        array = np.array(part)
+        array = np.array(_read_out(part))
         if array.dtype.kind not in "biu" and array.size:
             raise IndexError(f"cannot index with {part!r:.60}; use integers, slices or masks")
         part = x.new_tensor(array, dtype=array.dtype if array.dtype == bool else int64)
@@ -92,13 +91,29 @@ def _part(x: Tensor, part: Any) -> Any:
     return part if part._xp is x._xp else part.to(x.device)
 
 
+def _read_out(part: Any) -> Any:
+    """Nested lists, with any tensors in them as lists, or as numbers if they have one element."""
+    if isinstance(part, (list, tuple)) and not _NUMBERS.issuperset(map(type, part)):
+        return [_read_out(item) for item in part]
+    if isinstance(part, Variable.tensor_type):
+        return part.item() if part.numel() == 1 else part.tolist()
+    return part
+
+
+def _as_tuple(index: Any) -> Sequence[Any]:
+    """The parts of an index. As in PyTorch, a short list of more than numbers is a tuple."""
+    if isinstance(index, list) and len(index) < 32 and not _NUMBERS.issuperset(map(type, index)):
+        return (index,) if all(isinstance(x, (int, np.generic)) for x in index) else index
+    return index if isinstance(index, tuple) else (index,)
+
+
 def _is_mask(part: Any) -> bool:
     return isinstance(part, Variable) and part._array.dtype.kind == "b"
 
 
 def _parse(x: Tensor, index: Any) -> tuple[Tensor, list[Any]]:
     """Split x[index] into a view, by integers and slices, and then the tensors that index it."""
-    parts = [_part(x, part) for part in (index if type(index) is tuple else (index,))]
+    parts = [_part(x, part) for part in (index if type(index) is tuple else _as_tuple(index))]
     if _BASIC.issuperset(map(type, parts)):
         # With an ellipsis, NumPy gives a 0-d view where it would give a scalar.
         return apply_view(Slice, x, (*parts,) if ... in parts else (*parts, ...)), []

@@ -175,6 +175,8 @@ def batch_norm(
     if not training:
         if running_mean is None or running_var is None:
             raise ValueError("batch_norm: outside training it needs running_mean and running_var")
+        if mode.grad_enabled:  # A training call may move the statistics before backward runs.
+            running_mean, running_var = running_mean.clone(), running_var.clone()
         return apply(FrozenBatchNorm, input, weight, bias, running_mean, running_var, eps)
 
     n, xp = shape[0] * math.prod(shape[2:]), input._xp

@@ -6,9 +6,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ..backend.dtypes import float32, float64, int64
 from ..backend.namespace import XP, Array
+from ..errors import ShapeError
+from ..mode import mode
 from .apply import apply
-from .arguments import ValuesAndIndices, axis_of, numpy_names
+from .arguments import ValuesAndIndices, axis_of, check_integers, numpy_names
 from .index import Take, along_axis
 from .op import Op
 
@@ -73,6 +76,23 @@ def unique(
     found = [values] + [inverse.reshape(input.shape if dim is None else -1)] * return_inverse
     tensors = tuple(input.new_tensor(a, dtype=a.dtype) for a in found + [counts] * return_counts)
     return tensors if tensors[1:] else tensors[0]
+
+
+def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
+    """How often each of 0, 1, 2... occurs, or the sum of its weights. It is found on the host."""
+    check_integers("bincount", "the input", input)
+    if input.ndim != 1 or (weights is not None and weights.shape != input.shape):
+        shapes = [tuple(x.shape) for x in (input, weights) if x is not None]
+        raise ShapeError(f"bincount: needs a vector, and one weight for each value, not {shapes}")
+    values = input._read("bincount")
+    if (lowest := values.min(initial=0)) < 0 or minlength < 0:
+        raise ValueError(f"bincount: values and minlength start at 0, not {min(lowest, minlength)}")
+    if weights is None:
+        return input.new_tensor(np.bincount(values, None, minlength), dtype=int64)
+    if weights.requires_grad and mode.grad_enabled:
+        raise RuntimeError("bincount: the weights would get no gradient; detach() them")
+    sums = np.bincount(values, weights._read("bincount"), minlength)
+    return input.new_tensor(sums, dtype=float32 if weights.dtype == float32 else float64)
 
 
 def histogram(

@@ -263,6 +263,12 @@ def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tens
 
 
 def _with_indices(f: str, x: Tensor, dim: int, keepdim: bool) -> ValuesAndIndices:
+    if type(dim) is not int and not hasattr(dim, "__index__"):
+        op = f.removeprefix("arg")
+        raise TypeError(
+            f"{op}: dim must be one integer, not {dim!r}; use a{op} for several dims, or clamp to "
+            "compare with a number"
+        )
     indices = _position(f, x, dim, keepdim)
     if not x.ndim:
         return ValuesAndIndices(x.clone(), indices)

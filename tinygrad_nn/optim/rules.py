@@ -28,7 +28,13 @@ class _Rule(Optimizer):
             raise ValueError(f"{type(self).__name__}: betas must be a pair, not {group['betas']}")
         for name in self.defaults:
             values, limit = group[name], _FRACTIONS.get(name, math.inf)
-            if not all(0 <= value <= limit for value in (values if name == "betas" else [values])):
+            numbers = values if name == "betas" else [values]
+            if any(value is None or isinstance(value, str) for value in numbers):
+                raise TypeError(
+                    f"{type(self).__name__}: {name} must be numeric, not {values!r}; convert text "
+                    "with float()"
+                )
+            if not all(0 <= value <= limit for value in numbers):
                 allowed = "at least 0" if limit > 1 else "between 0 and 1"
                 raise ValueError(f"{type(self).__name__}: {name} must be {allowed}, not {values}")
 

@@ -19,3 +19,14 @@ def test_a_closed_gate_carries_values_and_gradients_through_fifty_layers():
     y.sum().backward()
     assert y.allclose(x, atol=1e-5)
     assert x.grad.allclose(tn.ones(2, 3))
+
+
+def test_a_reset_draws_new_weights_and_restores_the_gate_bias():
+    layer = nn.Highway(3, gate_bias=-2.0)
+    for modules in ([layer], list(layer.modules())):
+        for p in layer.parameters():
+            nn.init.constant_(p, 7)
+        for module in modules:
+            module.reset_parameters()
+        assert layer.gate.bias.tolist() == [-2, -2, -2]
+        assert all((p != 7).all() for p in layer.parameters())

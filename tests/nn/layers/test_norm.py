@@ -43,3 +43,12 @@ def test_resetting_gives_a_fresh_layer():
     assert layer.num_batches_tracked.item() == 1
     layer.reset_parameters()
     assert [x.tolist() for x in layer.state_dict().values()] == [[1, 1], [0, 0], [0, 0], [1, 1], 0]
+
+
+def test_a_training_call_does_not_disturb_the_gradient_of_an_earlier_eval_call(device):
+    layer = nn.BatchNorm1d(3, device=device).eval()
+    x = tn.randn(5, 3, device=device, requires_grad=True)
+    expected = tn.autograd.grad(layer(x).sum(), [x, layer.weight])
+    loss = layer(x).sum()
+    layer.train()(x * 10 + 5)
+    assert all(map(tn.equal, tn.autograd.grad(loss, [x, layer.weight]), expected))

@@ -2,7 +2,14 @@ import numpy as np
 import pytest
 
 import tinygrad_nn as tn
-from tinygrad_nn.utils.data import Dataset, Subset, TensorDataset, random_split
+from tinygrad_nn.utils.data import (
+    ConcatDataset,
+    DataLoader,
+    Dataset,
+    Subset,
+    TensorDataset,
+    random_split,
+)
 
 
 def test_an_example_is_a_row_of_each_tensor():
@@ -56,3 +63,13 @@ def test_a_split_with_its_own_generator_repeats_and_leaves_the_global_one_alone(
 def test_lengths_that_do_not_add_up_are_refused(lengths):
     with pytest.raises(ValueError, match="sum to 10"):
         random_split(range(10), lengths)
+
+
+def test_concatenated_data_sets_follow_one_another():
+    data = ConcatDataset([[0, 1], [], range(2, 5)])
+    assert len(data) == 5 and list(data) == [0, 1, 2, 3, 4] and (data[-1], data[-5]) == (4, 0)
+    assert [batch.tolist() for batch in DataLoader(data, 3)] == [[0, 1, 2], [3, 4]]
+    with pytest.raises(IndexError, match="index -6 is out of range for 5"):
+        data[-6]
+    with pytest.raises(ValueError, match="one or more"):
+        ConcatDataset([])

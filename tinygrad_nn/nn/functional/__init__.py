@@ -24,6 +24,7 @@ from .activations import (
     logsigmoid,
     prelu,
     relu,
+    relu6,
     silu,
     softmax,
     softplus,
@@ -35,6 +36,7 @@ from .losses import (
     binary_cross_entropy_with_logits,
     cross_entropy,
     hinge_loss,
+    huber_loss,
     kl_div,
     l1_loss,
     log_loss,
@@ -59,6 +61,6 @@ __all__ = [
     "normalize", "cosine_similarity", "mse_loss", "l1_loss", "smooth_l1_loss",
     "binary_cross_entropy", "binary_cross_entropy_with_logits", "hinge_loss", "perceptron_loss",
     "nll_loss", "cross_entropy", "kl_div", "multi_margin_loss", "multiclass_hinge_loss", "log_loss",
-    "margin_ranking_loss", "log_ranking_loss", "triplet_margin_loss",
+    "margin_ranking_loss", "log_ranking_loss", "triplet_margin_loss", "huber_loss", "relu6",
 ]
 # fmt: on

@@ -51,6 +51,11 @@ def hardtanh(
     return _activate(activation.Hardtanh, inplace, input, min_val, max_val)
 
 
+def relu6(input: Tensor, inplace: bool = False) -> Tensor:
+    """x, held between 0 and 6."""
+    return hardtanh(input, 0, 6, inplace)
+
+
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """x where x > 0, and alpha·(eˣ - 1) elsewhere."""
     return _activate(activation.Elu, inplace, input, alpha)

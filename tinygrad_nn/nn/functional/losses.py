@@ -1,7 +1,7 @@
 """Losses as functions.
 
 Each finds one loss per element or per example, and then its `reduction` gives their "mean", their
-"sum", or with "none" all of them. A target is never broadcast.
+"sum", or with "none" all of them. A target is never broadcast to more elements.
 """
 
 from __future__ import annotations
@@ -45,10 +45,10 @@ def _check_tensors(op: str, *values: Tensor) -> None:
 
 
 def _matched(op: str, input: Tensor, target: Tensor, what: str = "target") -> Tensor:
-    """The target as floats, if it has the shape of the input."""
+    """The target as floats, if it has the shape of the input or each has one element."""
     _check_tensors(op, input, target)
     shape, given = input._array.shape, target._array.shape
-    if shape != given:
+    if shape != given and not math.prod(shape) == math.prod(given) == 1:
         advice = "They must be the same."
         if math.prod(shape) == math.prod(given):
             advice = f"Broadcasting could compare every pair; use {what}.reshape({shape})."
@@ -105,6 +105,24 @@ def smooth_l1_loss(
     error = input - target
     loss = apply(SmoothL1, error, float(beta)) if beta else error.abs()
     return _reduce("smooth_l1_loss", loss, reduction)
+
+
+def huber_loss(
+    input: Tensor,
+    target: Tensor,
+    reduction: str = "mean",
+    delta: float = 1.0,
+    weight: Tensor | None = None,
+) -> Tensor:
+    """d² / 2 for an error d within ±delta, and delta·(|d| - delta / 2) beyond."""
+    op = "huber_loss"
+    if not delta > 0:
+        raise ValueError(f"{op}: delta must be above 0, not {delta}")
+    target = _matched(op, input, target)
+    loss = apply(SmoothL1, input - target, float(delta)) * delta
+    if weight is not None:  # Unlike in mse_loss, PyTorch's mean does not divide by the weights.
+        loss = loss * _matched(op, loss, weight, "weight")
+    return _reduce(op, loss, reduction)
 
 
 # Two classes.

@@ -13,6 +13,21 @@ from ..basic import Linear
 from ..module import Module
 
 
+class Gate(Linear):
+    """A Linear whose bias starts at one value, so that no order of resetting modules loses it."""
+
+    def __init__(
+        self, features: int, start: float, device: DeviceLike, dtype: DType | None
+    ) -> None:
+        self.start = start
+        super().__init__(features, features, device=device, dtype=dtype)
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        assert self.bias is not None
+        init.constant_(self.bias, self.start)
+
+
 class Highway(Module):
     """y = t·h + (1 - t)·x, where h = activation(transform(x)) and t = sigmoid(gate(x)).
 
@@ -29,10 +44,12 @@ class Highway(Module):
     ) -> None:
         super().__init__()
         self.transform = Linear(features, features, device=device, dtype=dtype)
-        self.gate = Linear(features, features, device=device, dtype=dtype)
+        self.gate = Gate(features, gate_bias, device, dtype)
         self.features, self.activation, self.gate_bias = features, activation, gate_bias
-        assert self.gate.bias is not None
-        init.constant_(self.gate.bias, gate_bias)
+
+    def reset_parameters(self) -> None:
+        self.transform.reset_parameters()
+        self.gate.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
         t: Tensor = self.gate(input).sigmoid()

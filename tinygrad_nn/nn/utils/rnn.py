@@ -13,6 +13,8 @@ from ...creation import tensor
 from ...errors import ShapeError
 from ...ops.shape import cat
 
+_LENGTHS = "the lengths of a packed sequence"  # Why a compiled step that packs runs eagerly.
+
 
 class PackedSequence(NamedTuple):
     """Step 0 of every sequence, longest first; then step 1 of those that have one; and so on.
@@ -28,7 +30,8 @@ class PackedSequence(NamedTuple):
 
     def runs(self) -> list[Tensor]:
         """The data as [steps, batch, ...] for each run of steps with the same batch size."""
-        shapes = [(len(list(run)), n) for n, run in itertools.groupby(self.batch_sizes.tolist())]
+        sizes = self.batch_sizes._read(_LENGTHS).tolist()
+        shapes = [(len(list(run)), n) for n, run in itertools.groupby(sizes)]
         parts = self.data.split([steps * n for steps, n in shapes])
         return [part.reshape(*shape, *part.shape[1:]) for part, shape in zip(parts, shapes)]
 
@@ -77,7 +80,7 @@ def pack_padded_sequence(
     enforce_sorted: bool = True,
 ) -> PackedSequence:
     """Drop the padding from input[time, batch, ...], so that a recurrent layer never sees it."""
-    name, counts = "pack_padded_sequence", tensor(lengths).long().numpy(force=True)
+    name, counts = "pack_padded_sequence", tensor(lengths).long()._read(_LENGTHS)
     x = input.transpose(0, 1) if batch_first and input.ndim > 1 else input
     if x.ndim < 2 or counts.shape != (x.size(1),) or not counts.size:
         raise ShapeError(
@@ -112,7 +115,7 @@ def pad_packed_sequence(
     total_length: int | None = None,
 ) -> tuple[Tensor, Tensor]:
     """The inverse of `pack_padded_sequence`: the padded batch, and its lengths on the CPU."""
-    sizes = sequence.batch_sizes.tolist()
+    sizes = sequence.batch_sizes._read(_LENGTHS).tolist()
     if total_length is not None:
         if total_length < len(sizes):
             raise ValueError(

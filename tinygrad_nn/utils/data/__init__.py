@@ -2,7 +2,7 @@
 
 from .collate import default_collate
 from .dataloader import DataLoader
-from .dataset import Dataset, IterableDataset, Subset, TensorDataset, random_split
+from .dataset import ConcatDataset, Dataset, IterableDataset, Subset, TensorDataset, random_split
 from .sampler import (
     BatchSampler,
     RandomSampler,
@@ -16,6 +16,6 @@ from .sampler import (
 __all__ = [
     "DataLoader", "default_collate", "Dataset", "IterableDataset", "Subset", "TensorDataset",
     "random_split", "BatchSampler", "RandomSampler", "Sampler", "SequentialSampler",
-    "SubsetRandomSampler", "WeightedRandomSampler",
+    "SubsetRandomSampler", "WeightedRandomSampler", "ConcatDataset",
 ]
 # fmt: on

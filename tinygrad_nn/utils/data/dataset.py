@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import bisect
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
 from ..._tensor import Tensor
@@ -87,6 +88,27 @@ class Subset(Dataset[T]):
 
     def _batch(self, indices: Sequence[int]) -> Any:
         return self.dataset._batch([self.indices[i] for i in indices])  # type: ignore[attr-defined]
+
+
+class ConcatDataset(Dataset[T]):
+    """The examples of several data sets, one set after another."""
+
+    def __init__(self, datasets: Iterable[Dataset[T]]) -> None:
+        self.datasets: list[Any] = list(datasets)
+        if not self.datasets or any(isinstance(x, IterableDataset) for x in self.datasets):
+            raise ValueError("ConcatDataset: needs one or more data sets, and no IterableDataset")
+        self.cumulative_sizes = list(itertools.accumulate(map(len, self.datasets)))
+
+    def __getitem__(self, index: int) -> T:
+        n = len(self)
+        if not -n <= index < n:
+            raise IndexError(f"ConcatDataset: index {index} is out of range for {n} examples")
+        which = bisect.bisect(self.cumulative_sizes, index % n)
+        start = self.cumulative_sizes[which - 1] if which else 0
+        return self.datasets[which][index % n - start]  # type: ignore[no-any-return]
+
+    def __len__(self) -> int:
+        return self.cumulative_sizes[-1]
 
 
 def random_split(

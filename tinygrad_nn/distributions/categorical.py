@@ -1,4 +1,4 @@
-"""Probability distributions whose `log_prob` and `entropy` can be differentiated."""
+"""The categorical distribution."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ._tensor import Size, Tensor
-from .errors import ShapeError
-from .ops.index import check_that
-from .sampling import multinomial
+from .._tensor import Size, Tensor
+from ..errors import ShapeError
+from ..ops.index import check_that
+from ..sampling import multinomial
 
 
 class Categorical:
