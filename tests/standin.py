@@ -412,7 +412,7 @@ _FUNCTIONS = (array, asarray, empty, empty_like, zeros, zeros_like, ones, full, 
 _FUNCTIONS += (concatenate, copyto, broadcast_to, may_share_memory, from_dlpack, ndarray)
 _FUNCTIONS += (RawKernel,)
 _METHODS = {
-    "sum": _kernel("sum", "axis dtype out keepdims"),
+    **{f: _kernel(f, "axis dtype out keepdims") for f in ("sum", "prod")},
     "cumsum": _kernel("cumsum", "axis dtype out"),
     "argsort": _kernel("argsort", "axis kind"),
     "nonzero": _kernel("nonzero", waits=True),

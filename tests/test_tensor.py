@@ -116,14 +116,21 @@ def test_a_write_to_a_view_reaches_the_original_or_is_refused():
         (tn.nn.Sequential(tn.nn.Conv2d(3, 2, 1), tn.nn.BatchNorm2d(2), tn.nn.ReLU()), (2, 3, 4, 4)),
     ],
 )
-def test_a_flattened_image_and_its_source_refuse_a_write_that_pytorch_would_share(layer, shape):
-    image = layer(tn.randn(shape))
+def test_a_flattened_feature_map_shares_its_memory_as_in_pytorch(layer, shape):
+    x = tn.randn(shape, requires_grad=True)
+    (expected,) = tn.autograd.grad((layer(x) * 1).square().sum() * 4, x)
+    image = layer(x) * 1 if isinstance(layer, tn.nn.Sequential) else layer(x)
     flat = image.flatten(1)
-    for x in (image, flat):
-        with pytest.raises(RuntimeError, match="had to copy"):
-            x.relu_()
-    del image, x
-    assert flat.relu_().min() >= 0
+    image *= 2
+    check(tn.autograd.grad(flat.square().sum(), x)[0], expected.tolist(), 1e-4, 1e-5)
+    flat.zero_()
+    assert not image.any()
+
+
+def test_a_reshape_of_permuted_data_is_a_copy_as_in_pytorch():
+    image = tn.ones(2, 5, 5, 3).permute(0, 3, 1, 2) / 2
+    image.reshape(2, -1).zero_()
+    assert image.all()
 
 
 def test_a_tensor_refuses_writes_that_a_copy_made_by_view_would_miss():

@@ -48,10 +48,6 @@ class View:
         # A view made under no_grad stands outside the graph, and so does any view of it.
         self.tracked: bool = tracked and (previous is None or previous.tracked)
 
-    def is_by(self, op: Any) -> bool:
-        """Whether this op alone cut it from the base."""
-        return self.previous is None and self.cut.args == (op,)
-
     def replay(self, x: Tensor) -> Tensor:
         """Cut x as this view was cut from the base."""
         views = [self]
@@ -104,6 +100,13 @@ def share_storage(x: Variable) -> Storage:
     storage = storage_of(x)
     storage.aliased = True
     return storage
+
+
+def make_twins(original: Storage, copy: Storage) -> None:
+    """Note that `copy` stands in for a view of `original`."""
+    twins = original.twins = copy.twins = original.twins or [weakref.ref(original)]
+    twins[:] = [ref for ref in twins if ref()] + [weakref.ref(copy)]
+    copy.original = original if original.exposed else None  # An outside array may outlive it.
 
 
 class StridedLeaf(Node):

@@ -28,7 +28,7 @@ ELEMENTWISE = (
     *("greater_equal", "isnan", "isinf", "isfinite", "bitwise_and", "bitwise_or", "bitwise_xor"),
     *("invert", "right_shift", "where", "clip"),
 )
-REDUCTIONS = ("sum", "max", "min", "any", "all", "argmax", "argmin")
+REDUCTIONS = ("sum", "prod", "max", "min", "any", "all", "argmax", "argmin")
 CREATION = ("empty", "empty_like", "zeros", "zeros_like", "full", "arange")
 OTHERS = ("matmul", "tensordot", "concatenate", "cumsum", "nonzero", "unique", "searchsorted")
 VIEWS = ("broadcast_to",)

@@ -262,7 +262,7 @@ def remainder(input: Operand, other: Operand) -> Tensor:
 
 
 def _is_whole(x: Any) -> bool:
-    return x.dtype.kind != "f" if hasattr(x, "dtype") else type(x) is int
+    return x.dtype.kind != "f" if hasattr(x, "dtype") else isinstance(x, int)
 
 
 def _divisor(op: str, a: Any, b: Any) -> Any:

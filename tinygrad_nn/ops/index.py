@@ -20,7 +20,7 @@ from .arguments import axis_of, check_integers, numpy_names
 from .elementwise import masked_fill, one_value, where
 from .op import Op
 from .shape import along, stack
-from .views import Put, Slice, Written, apply_view, check_writable, fitted, grids, write
+from .views import Put, Slice, after_put, apply_view, check_writable, fitted, grids, write
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -179,10 +179,10 @@ def setitem(input: Tensor, index: Any, value: Any) -> None:
         value, *advanced = (
             t.clone() if getattr(t, "_storage", None) is memory else t for t in (value, *advanced)
         )
+        if recorded:
+            take_node(view, after_put(view, value, advanced))
         mode.run(by_name, view._xp, "put", view._array, _arrays(advanced), value._array)
         memory.stamp[0] = now()
-        if recorded:
-            take_node(view, apply(Written, view, value, *advanced))
 
 
 def _arrays(index: Sequence[Any]) -> tuple[Any, ...]:

@@ -18,10 +18,10 @@ class SmoothL1(Op):
 
     def forward(xp: XP, d: Array, beta: float) -> Array:
         held = xp.clip(d, -beta, beta)
-        return (held * -0.5 + d) * held / beta
+        return held / beta * (d - held / 2)
 
     def backward(xp: XP, grad: Array, d: Array, beta: float) -> Array:
-        return xp.clip(d, -beta, beta) * grad / beta
+        return xp.clip(d, -beta, beta) / beta * grad
 
 
 def _logs(xp: XP, p: Array) -> tuple[Array, Array]:
@@ -55,7 +55,8 @@ class BinaryCrossEntropyWithLogits(Op):
     floating = True
 
     def forward(xp: XP, x: Array, t: Array) -> Array:
-        return xp.clip(x, 0, math.inf) - x * t + rounded_corner(xp, x)
+        above, below = xp.clip(x, 0, math.inf), xp.clip(x, -math.inf, 0)
+        return (1 - t) * above - t * below + rounded_corner(xp, x)
 
     def backward_x(xp: XP, grad: Array, x: Array, t: Array) -> Array:
         return (xp.sigmoid(x) - t) * grad

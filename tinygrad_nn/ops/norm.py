@@ -177,7 +177,7 @@ def batch_norm(
             raise ValueError("batch_norm: outside training it needs running_mean and running_var")
         if mode.grad_enabled:  # A training call may move the statistics before backward runs.
             running_mean, running_var = running_mean.clone(), running_var.clone()
-        return apply(FrozenBatchNorm, input, weight, bias, running_mean, running_var, eps)
+        return apply(FrozenBatchNorm, input, weight, bias, running_mean, running_var, float(eps))
 
     n, xp = shape[0] * math.prod(shape[2:]), input._xp
     if n == 1:
@@ -185,7 +185,7 @@ def batch_norm(
             f"batch_norm: training needs more than 1 value per channel, but the input is {shape}; "
             "use a larger batch, drop_last=True, or eval()"
         )
-    y, *statistics = apply_many(BatchNorm, input, weight, bias, eps)
+    y, *statistics = apply_many(BatchNorm, input, weight, bias, float(eps))
     share = getattr(momentum, "_array", momentum)
     for average, new, factor in zip(running.values(), statistics, (1, n / (n - 1))):
         if average is not None and n:
@@ -211,6 +211,6 @@ def layer_norm(
         raise ShapeError(f"layer_norm: an input of {tuple(input.shape)} does not end in {shape}")
     _check_shapes("layer_norm", input, shape, weight=weight, bias=bias)
     if len(shape) == 1:
-        return apply(LayerNorm, input, weight, bias, eps)
+        return apply(LayerNorm, input, weight, bias, float(eps))
     flat = [t if t is None else t.flatten() for t in (weight, bias)]
-    return apply(LayerNorm, input.flatten(-len(shape)), *flat, eps).reshape(input.shape)
+    return apply(LayerNorm, input.flatten(-len(shape)), *flat, float(eps)).reshape(input.shape)

@@ -57,32 +57,26 @@ class SumOfSquares(Op):
         return x * (2 * grad).reshape(kept(x.shape, axes))
 
 
-def _halved(xp: XP, x: Array) -> Array:
-    """The first half of x's rows times the second. An odd one out is carried over."""
-    half = len(x) // 2
-    products = x[:half] * x[half : 2 * half]
-    return xp.concatenate([products, x[-1:]], 0) if len(x) % 2 else products
-
-
 class Prod(Op):
     """y = Π x[i], so x[i] gets the gradient times all the others.
 
-    That would be y / x[i], but for zeros and overflow. So multiply in pairs, and go back by them.
+    That would be y / x[i], but for zeros and overflow. So multiply neighbours in pairs, then the
+    pairs in pairs, and hand the gradient back down that tree.
     """
 
     def forward(xp: XP, x: Array) -> Array:
-        while len(x) > 2:
-            x = _halved(xp, x)
-        return x[0] * x[1]
+        return xp.prod(x, 0)
 
     def backward(xp: XP, grad: Array, x: Array) -> Array:
         levels, grad = [x], grad[None]
-        while len(levels[-1]) > 2:
-            levels.append(_halved(xp, levels[-1]))
+        while len(x) > 2:
+            pairs = x[:-1:2] * x[1::2]
+            levels.append(x := xp.concatenate([pairs, x[-1:]], 0) if len(x) % 2 else pairs)
         for x in reversed(levels):
-            half = len(x) // 2
-            shares = [grad[:half] * x[half : 2 * half], grad[:half] * x[:half], grad[half:]]
-            grad = xp.concatenate(shares, 0)
+            above, grad, half = grad, xp.zeros_like(x), len(x) // 2
+            grad[:-1:2], grad[1::2] = above[:half] * x[1::2], above[:half] * x[:-1:2]
+            if len(x) % 2:
+                grad[-1:] = above[half:]
         return grad
 
 
@@ -180,7 +174,7 @@ def prod(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor
     axes = axes_of("prod", dim, x.ndim)
     factors = x.movedim(axes[0], 0) if len(axes) == 1 else x.flatten()
     n = len(factors)
-    y = apply(Prod, factors) if n > 1 else sum(factors, 0) + (1 - n)
+    y = cast(apply(Prod, _roomy(factors)), x.dtype) if n > 1 else sum(factors, 0) + (1 - n)
     return y.reshape(kept(x.shape, axes)) if keepdim else y
 
 

@@ -5,18 +5,17 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..backend.namespace import XP, Array, Axes, Shape, by_name
+from ..backend.namespace import XP, Array, Axes, Shape
 from ..errors import ShapeError
 from ..mode import mode
-from ..variable import Variable, storage_of
+from ..variable import Variable, make_twins, storage_of
 from .apply import Clone, apply
 from .arguments import Dims, axes_of, axis_of, is_sequence, numpy_names, sizes_of
 from .op import Op
-from .views import Reshape, Slice, apply_view, broadcasts_to
+from .views import Reshape, Slice, apply_view, broadcasts_to, make_view
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -102,11 +101,7 @@ def contiguous(input: Tensor) -> Tensor:
 
 
 def _reshaped(x: Tensor, shape: Shape, promised: bool = False) -> Tensor:
-    """If x has to be copied where a view is expected, neither may be written while both live.
-
-    A view is expected if it is `promised`, or if x has the layout that a convolution gives it here,
-    and would have in PyTorch one that needs no copy.
-    """
+    """A view of x if its strides allow, or if one is expected and x can be laid out afresh."""
     if shape and min(shape) < -1:
         raise ShapeError(f"reshape: {shape} has a negative size; only -1 stands for the rest")
     try:
@@ -116,20 +111,20 @@ def _reshaped(x: Tensor, shape: Shape, promised: bool = False) -> Tensor:
             f"reshape: shape {tuple(x.shape)} has {x.numel()} elements, which do not fill {shape}. "
             "The sizes must multiply to that number; one may be -1, for the rest."
         ) from None
-    if y._view is None and (promised or _has_channels_last(x)):
-        original, copy = storage_of(x), storage_of(y)
-        copy.original = original if original.exposed else None  # An outside array may outlive x.
-        twins = original.twins = copy.twins = original.twins or [weakref.ref(original)]
-        twins[:] = [ref for ref in twins if ref()] + [weakref.ref(copy)]
+    if y._view is None and (promised or _is_feature_map(x)):
+        storage = storage_of(x)
+        if not (storage.aliased or storage.exposed):  # Nothing else can see x move into the copy.
+            x._array = mode.run(Reshape.forward, x._xp, y._array, x._array.shape)
+            make_view(y, Reshape, x, shape)
+        elif promised:
+            make_twins(storage, storage_of(y))
     return y
 
 
-def _has_channels_last(x: Tensor) -> bool:
-    """Whether x, or what it is a slice of, is an image in that layout."""
-    if x._view and not x._view.is_by(Slice):
-        return False
-    array = (x._view.base if x._view else x)._array
-    return array.ndim == 4 and not array.flags.c_contiguous and array.strides[1] == array.itemsize
+def _is_feature_map(x: Tensor) -> bool:
+    """Whether it looks like a convolution's result, which PyTorch can reshape without a copy."""
+    array = x._array
+    return array.ndim in (3, 4) and array.strides[1] == array.itemsize and not x.is_leaf
 
 
 def reshape(input: Tensor, *sizes: Any, shape: Sequence[int] | None = None) -> Tensor:
@@ -143,9 +138,6 @@ def view(input: Tensor, *sizes: Any) -> Tensor:
     view that the strides do not allow. A tensor that has its memory to itself is laid out afresh.
     Any other gives a copy. While both live they refuse writes, which the other would miss.
     """
-    storage = storage_of(input)
-    if not (input._array.flags.c_contiguous or storage.aliased or storage.exposed):
-        input._array = mode.run(by_name, input._xp, "copy", input._array)
     return _reshaped(input, sizes_of(sizes), promised=True)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ..backend.dtypes import DType, as_dtype
 from ..backend.namespace import XP, Array
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def shifted(xp: XP, x: Array, axis: int) -> Array:
     """x - max x. A shift leaves softmax as it is, and after this one exp cannot overflow."""
-    return x - xp.max(x, (axis,), keepdims=True) if x.size else x
+    return x - xp.max(x, (axis,), keepdims=True) if x.size else xp.copy(x)
 
 
 class Softmax(Op):
@@ -34,22 +34,17 @@ class Softmax(Op):
 
 
 class LogSoftmax(Op):
-    """y = x - log Σ eˣ, so dx = g - softmax(x)·Σ g."""
+    """y = x - log Σ eˣ, so dx = g - eʸ·Σ g."""
 
     floating = True
-    returns = ("y", "powers", "total")
 
-    def definition(x: Any, axis: int) -> Any:
-        return x - x.logsumexp(axis, True)
+    def forward(xp: XP, x: Array, axis: int) -> Array:
+        y = shifted(xp, x, axis)
+        y -= xp.log(xp.sum(xp.exp(y), (axis,), keepdims=True))
+        return y
 
-    def forward(xp: XP, x: Array, axis: int) -> tuple[Array, ...]:
-        x = shifted(xp, x, axis)
-        powers = xp.exp(x)
-        total = xp.sum(powers, (axis,), keepdims=True)
-        return x - xp.log(total), powers, total
-
-    def backward(xp: XP, grad: Array, powers: Array, total: Array, axis: int) -> Array:
-        return powers * (xp.sum(grad, (axis,), keepdims=True) / -total) + grad
+    def backward(xp: XP, grad: Array, y: Array, axis: int) -> Array:
+        return xp.exp(y) * -xp.sum(grad, (axis,), keepdims=True) + grad
 
 
 def _along(op: type[Op], x: Tensor, dim: int, dtype: DType | None) -> Tensor:

@@ -7,7 +7,7 @@ old values refuses to run; and if it is recorded, it gives the tensor the histor
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
 import numpy as np
@@ -34,9 +34,13 @@ def apply_view(op: type[Op], x: Tensor, option: Any) -> Tensor:
         y._node.cut = op, option  # type: ignore[attr-defined]
     sure = not op.reshapes or x._array.flags.c_contiguous
     if sure or x._xp.library.may_share_memory(x._array, y._array):
-        y._storage = share_storage(x)
-        y._view = View(x, functools.partial(apply, op), option, mode.grad_enabled)
+        make_view(y, op, x, option)
     return y
+
+
+def make_view(y: Tensor, op: type[Op], x: Tensor, option: Any) -> None:
+    y._storage = share_storage(x)
+    y._view = View(x, functools.partial(apply, op), option, mode.grad_enabled)
 
 
 class Reshape(Op):
@@ -76,11 +80,16 @@ class Put(Op):
         )
 
 
-class Written(Put):
-    """`Put`, for an x into which the values have just been written. It only leaves the node."""
+class Write(Put):
+    """`Put`, for an x into which the values are about to be written. It only leaves the node."""
 
     def forward(xp: XP, x: Array, values: Array, *index: Index) -> Array:
         return x[...]
+
+
+def after_put(x: Tensor, values: Tensor, index: Sequence[Any]) -> Tensor:
+    """The history for x[index] = values. Only a tool that is watching needs a copy to look at."""
+    return apply(Put if mode.hooks else Write, x, values, *index)
 
 
 class Overwrite(Op):
@@ -111,9 +120,8 @@ def check_writable(name: str, x: Tensor, value: Any = None) -> bool:
         )
     if x._storage and x._storage.twins and sum(ref() is not None for ref in x._storage.twins) > 1:
         raise RuntimeError(
-            f"{name}: this memory cannot be written to, since reshape(), flatten() or view() had "
-            "to copy it, and a write would not reach both; write to a clone(), or call "
-            "contiguous() before changing the shape"
+            f"{name}: this memory cannot be written to, since view() had to copy it and a write "
+            "would not reach both; write to a clone(), or call contiguous() before view()"
         )
     if not getattr(array.flags, "writeable", True):
         raise RuntimeError(f"{name}: this tensor's memory cannot be written to; write to a clone()")
@@ -145,13 +153,13 @@ def write(name: str, x: Tensor, value: Any, derived: bool = False) -> Tensor:
         value = fitted(name, x, value)  # type: ignore[arg-type]
     elif not isinstance(value, (int, float, np.number, np.bool_)):
         raise TypeError(f"{name}: expected a tensor or a number, got {type(value).__name__}")
-    mode.run(by_name, x._xp, "assign", x._array, getattr(value, "_array", value))
-    storage_of(x).stamp[0] = now()
     if recorded and derived and x._view is None and value.requires_grad:
         take_node(x, cast(value, x.dtype))
     elif recorded:
         base = x if x._view is None else x._view.base
         take_node(base, _after_write(x, base, value))
+    mode.run(by_name, x._xp, "assign", x._array, getattr(value, "_array", value))
+    storage_of(x).stamp[0] = now()
     return x
 
 
@@ -173,17 +181,17 @@ def broadcasts_to(given: Shape, shape: Shape) -> bool:
 
 
 def _after_write(x: Tensor, base: Tensor, value: Any) -> Tensor:
-    """The base now that `value` is in x, as the result of an op, so that it has a history."""
+    """A tensor with the history that the base will have once `value` is in x."""
     value = cast(value, x.dtype) if hasattr(value, "_array") else x.new_full((), value)
     if x._view is None:
         return apply(Overwrite, x, value)
-    if x._view.is_by(Slice):
-        return apply(Written, base, value, *x._view.option)
+    if x._view.previous is None and x._view.cut.args == (Slice,):
+        return after_put(base, value, x._view.option)
     if not base.ndim:
         return apply(Overwrite, base, value.reshape(())) if x.numel() else base
     # Cut each axis's coordinates as the view was cut, to learn which positions it covers.
     index = [x._view.replay(grid.expand(base.shape)) for grid in grids(base.shape, base._xp)]
-    return apply(Written, base, value, *index)
+    return after_put(base, value, index)
 
 
 def grids(shape: Shape, xp: XP) -> list[Tensor]:

@@ -89,7 +89,9 @@ def as_given(y: Tensor, x: Tensor, dims: int) -> Tensor:
     if x.ndim == 4:
         return y
     batch, height = ALL if x.ndim == dims + 2 else 0, ALL if dims == 2 else 0
-    return apply_view(Slice, y, (batch, ALL, height, ...))
+    result = apply(Slice, y, (batch, ALL, height, ...))
+    result._storage = y._storage  # It takes y's place, and so is no view.
+    return result
 
 
 def padded(x: Tensor, window: Window, value: float = 0) -> Tensor:

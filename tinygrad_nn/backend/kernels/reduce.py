@@ -86,7 +86,7 @@ def sum_of_products(xp: XP, a: Array, b: Array, axis: Axes) -> Array:
             return np.vecdot(a, b).reshape(shape)
         if axis == tuple(range(len(axis))) and a.size > 8 * SMALL:
             return _by_columns(a.reshape(count, -1), b.reshape(count, -1)).reshape(shape)
-    if count > 2**14:
+    if count > SMALL:
         return xp.sum(a * b, axis, True)
     every = list(range(a.ndim))
     return np.einsum(a, every, b, every, [i for i in every if i not in axis]).reshape(shape)

@@ -21,7 +21,9 @@ def window_products(windows: Array, right: Array, left: Array) -> tuple[Array, A
     if sliding and 0 < columns < THIN and math.prod(places) > 2048:
         most = min(-(-THIN // columns), 8)
         if (count := max(n for n in range(1, most + 1) if places[2] % n == 0)) > 1:
-            return _side_by_side(windows, right, left, count)
+            out, total = _side_by_side(windows, right, left, count)
+            if out is None or not np.isnan(out.max()):  # 0·inf would have reached the neighbours.
+                return out, total
     out = None if right is None else np.empty((*places, columns), windows.dtype)
     right = None if right is None else np.ascontiguousarray(right).reshape(width, columns)
     total = None if left is None else np.zeros((width, left.shape[3]), windows.dtype)

@@ -158,10 +158,11 @@ def binary_cross_entropy_with_logits(
     """-pos_weight·t·log σ(x) - (1 - t)·log σ(-x), which stays accurate however large x is."""
     op = "binary_cross_entropy_with_logits"
     target = _matched(op, input, target)
-    loss = apply(BinaryCrossEntropyWithLogits, input, target)
-    if pos_weight is not None:
-        yes = target * logsigmoid(input)
-        loss = loss + yes - _weighted(op, yes, pos_weight)
+    if pos_weight is None:
+        loss = apply(BinaryCrossEntropyWithLogits, input, target)
+    else:
+        yes = _weighted(op, target * logsigmoid(input), pos_weight)
+        loss = (target - 1) * logsigmoid(-input) - yes
     return _reduce(op, _weighted(op, loss, weight), reduction)
 
 
