@@ -1,13 +1,15 @@
 """Time each op, layer and optimizer, the loader and checkpoints, beside PyTorch.
 
-    python benchmarks/sweep.py [--only TEXT ...] [--worst 30]
+    python benchmarks/sweep.py [--only TEXT ...] [--worst 30] [--compile]
 
 Ops and layers run forward and backward: small, large, and large with their inputs transposed in
 memory. Layers also run without gradients on a batch of one. Each figure is PyTorch's best time
-over ours, so under 1 we are slower.
+over ours, so under 1 we are slower. With --compile our side is compiled, and is also compared with
+our eager time.
 """
 
 import argparse
+import functools
 import math
 import os
 import statistics
@@ -79,6 +81,7 @@ def tensor(fw, array, transposed):
     return x.requires_grad_(values.dtype.kind == "f" and isinstance(array, np.ndarray))
 
 
+@functools.cache
 def large(row):
     side, case = 6, row.example(4)
     while side < 2000:
@@ -90,18 +93,18 @@ def large(row):
 
 
 def op_cases(row):
-    def prepare(case, transposed):
+    def prepare(choose, transposed):
         def make(fw):
+            case = choose(row)
             tensors = [tensor(fw, array, transposed) for array in case.arrays]
-            return forward_and_backward(fw, lambda: case.function(fw, *tensors), tensors)
+            return forward_and_backward(fw, functools.partial(case.function, fw, *tensors), tensors)
 
         return make
 
-    yield f"{row.name} small", prepare(row.example(4), False)
-    case = large(row)
-    yield f"{row.name} large", prepare(case, False)
+    yield f"{row.name} small", prepare(lambda row: row.example(4), False)
+    yield f"{row.name} large", prepare(large, False)
     if "view" not in row.name:  # PyTorch refuses to view a transposed tensor.
-        yield f"{row.name} transposed", prepare(case, True)
+        yield f"{row.name} transposed", prepare(large, True)
 
 
 def layer_cases(name, build, shape, vocabulary=None):
@@ -126,7 +129,7 @@ def layer_cases(name, build, shape, vocabulary=None):
         yield f"layer {name} {label}", prepare(batch, training)
 
 
-def other_cases(folder):
+def other_cases(folder, only_steps):
     def optimizer(name, side):
         def make(fw):
             params = [fw.randn(side, side, requires_grad=True) for _ in range(6)]
@@ -154,9 +157,17 @@ def other_cases(folder):
     for label, side in (("small", 8), ("large", 500)):
         for name in ("SGD", "Adagrad", "Adadelta", "RMSprop", "Adam", "AdamW"):
             yield f"optim {name} {label}", optimizer(name, side)
-        yield f"DataLoader {label}", loader(side)
-        yield f"save {label}", checkpoint(side, False)
-        yield f"load {label}", checkpoint(side, True)
+        if not only_steps:
+            yield f"DataLoader {label}", loader(side)
+            yield f"save {label}", checkpoint(side, False)
+            yield f"load {label}", checkpoint(side, True)
+
+
+def compiled(run):
+    step = tinygrad_nn.compile(run)
+    for _ in range(4):  # Tracing and building are not timed.
+        step()
+    return step
 
 
 def best_time(run, seconds):
@@ -177,32 +188,32 @@ def main():
     parser.add_argument("--worst", type=int, default=30)
     parser.add_argument("--seconds", type=float, default=0.02)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--compile", action="store_true")
     args = parser.parse_args()
-    warnings.simplefilter("ignore")
-
-    def chosen(name):
-        return any(text in name for text in args.only)
+    warnings.filterwarnings("ignore", module="torch")
 
     with tempfile.TemporaryDirectory() as folder:
-        cases = [
-            case for row in TABLE if row.in_torch and chosen(row.name) for case in op_cases(row)
-        ]
-        cases += [
-            c for name, spec in LAYERS.items() for c in layer_cases(name, *spec) if chosen(c[0])
-        ]
-        cases += [case for case in other_cases(Path(folder)) if chosen(case[0])]
-        # One library at a time, so that the other's threads are asleep.
+        cases = [case for row in TABLE if row.in_torch for case in op_cases(row)]
+        cases += [case for name, spec in LAYERS.items() for case in layer_cases(name, *spec)]
+        cases += other_cases(Path(folder), only_steps=args.compile)
+        cases = {name: make for name, make in cases if any(text in name for text in args.only)}
+        sides = [lambda make: make(torch), lambda make: make(tinygrad_nn)]
+        sides += [lambda make: compiled(make(tinygrad_nn))] * args.compile
+        # One side at a time, so that the others' threads are asleep.
         rounds = [
-            [
-                [best_time(make(fw), args.seconds) for _, make in cases]
-                for fw in (torch, tinygrad_nn)
-            ]
+            [[best_time(side(make), args.seconds) for make in cases.values()] for side in sides]
             for _ in range(args.rounds)
         ]
-        theirs, ours = np.min(rounds, 0)
-    rows = sorted((a / b, name, a, b) for (name, _), a, b in zip(cases, theirs, ours))
-    for ratio, name, a, b in rows[: args.worst]:
-        print(f"{name:48} PyTorch {a * 1e6:9.1f} µs  ours {b * 1e6:9.1f} µs  {ratio:5.2f}x")
+    theirs, *ours = np.min(rounds, 0)
+    report(cases, "PyTorch", theirs, ours[-1], args.worst)
+    if args.compile:
+        report(cases, "eager", *ours, args.worst)
+
+
+def report(names, peer, theirs, ours, worst):
+    rows = sorted((a / b, name, a, b) for name, a, b in zip(names, theirs, ours))
+    for ratio, name, a, b in rows[:worst]:
+        print(f"{name:48} {peer} {a * 1e6:9.1f} µs  ours {b * 1e6:9.1f} µs  {ratio:5.2f}x")
     for kind in ("small", "large", "transposed", "inference", ""):
         if ratios := [ratio for ratio, name, _, _ in rows if name.endswith(kind)]:
             slow = sum(ratio < 1 / 3 for ratio in ratios)

@@ -128,11 +128,11 @@ class Row(NamedTuple):
 
     def _case(self, draw):
         arguments, arrays = self.arguments(draw), []
-        _replace(arguments, arrays.append)
+        template = _replace(arguments, lambda x: arrays.append(x) or _PLACE)
 
         def call(function, *values):
             remaining = iter(values)
-            args = list(_replace(arguments, lambda _: next(remaining)))
+            args = list(_replace(template, lambda _: next(remaining)))
             keywords = args.pop() if args and type(args[-1]) is dict else {}
             return function(*args, **keywords)
 
@@ -152,6 +152,9 @@ class Row(NamedTuple):
 
 def is_in_place(name):
     return name.startswith("__i") or name == "__setitem__" or (name[-1] == "_" and name[0] != "_")
+
+
+_PLACE = np.empty(0)  # Stands for each array, so that a case's function holds none of the values.
 
 
 def _replace(tree, function):

@@ -174,7 +174,11 @@ def prod(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor
     axes = axes_of("prod", dim, x.ndim)
     factors = x.movedim(axes[0], 0) if len(axes) == 1 else x.flatten()
     n = len(factors)
-    y = cast(apply(Prod, _roomy(factors)), x.dtype) if n > 1 else sum(factors, 0) + (1 - n)
+    y = (
+        cast(apply(Prod, _roomy(factors).contiguous()), x.dtype)
+        if n > 1
+        else sum(factors, 0) + (1 - n)
+    )
     return y.reshape(kept(x.shape, axes)) if keepdim else y
 
 

@@ -28,6 +28,10 @@ def where(xp: XP, mask: Index, a: Array, b: Array) -> Array:
         chosen = xp.assign(y.view(bits), mask)
         chosen *= a.view(bits)
         return y
+    if zero and a.ndim == 2 and mask.shape == (len(a), 1):  # As for the rows of ignored labels.
+        y = a.copy("K")
+        y[~mask[:, 0]] = 0
+        return y
     if zero:
         return (a.view(bits) * mask.astype(bits)).view(dtype)
     if b.shape == mask.shape and a.shape in (b.shape, ()) and not np.count_nonzero(mask):

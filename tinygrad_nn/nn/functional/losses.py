@@ -119,7 +119,8 @@ def huber_loss(
     if not delta > 0:
         raise ValueError(f"{op}: delta must be above 0, not {delta}")
     target = _matched(op, input, target)
-    loss = apply(SmoothL1, input - target, float(delta)) * delta
+    loss = apply(SmoothL1, input - target, float(delta))
+    loss = loss if delta == 1 else loss * delta
     if weight is not None:  # Unlike in mse_loss, PyTorch's mean does not divide by the weights.
         loss = loss * _matched(op, loss, weight, "weight")
     return _reduce(op, loss, reduction)
