@@ -50,6 +50,9 @@ case("batch, dense", 512)(lambda n: training(stack_of(3, 128), tn.randn(n, 128))
 case("batch, convolution", 32)(lambda n: training(convolutions(), tn.randn(n, 3, 32, 32)))
 case("sequence, LSTM", 100)(lambda n: training(nn.LSTM(32, 64), tn.randn(n, 16, 32)))
 case("sequence, Conv1d", 1000)(lambda n: training(nn.Conv1d(32, 32, 5), tn.randn(8, 32, n)))
+case("width, a kernel as wide", 100)(
+    lambda n: training(nn.Conv2d(1, 32, (3, n)), tn.randn(16, 1, 30, n, requires_grad=True))
+)
 case("parameters, in one tensor", 2000)(lambda n: training(nn.Linear(256, n), tn.randn(16, 256)))
 case("parameters, in many tensors", 100)(lambda n: training(stack_of(n, 8), tn.randn(4, 8)))
 

@@ -190,9 +190,13 @@ def windowed(random, dtype):
         ((2, 70, 50, 8), (3, 2), (1, 2)),
         ((1, 131, 40, 6), (3, 3), (1, 1)),
         ((1, 131, 23, 6), (3, 3), (1, 1)),
+        ((1, 131, 26, 6), (3, 3), (1, 1)),
         ((2, 130, 131, 20), (3, 3), (1, 1)),
     ):
-        windows = REFERENCE.windows(values(random, shape, dtype), size, stride, (1, 1))
+        image = values(random, shape, dtype)
+        if shape[2] == 26:  # Some lie in memory a channel at a time.
+            image = np.moveaxis(np.moveaxis(image, 3, 1).copy(), 1, 3)
+        windows = REFERENCE.windows(image, size, stride, (1, 1))
         right = values(random, (3, *windows.shape[3:]), dtype).transpose(1, 2, 3, 0)
         left = values(random, (*windows.shape[:3], 4), dtype)
         yield from ((windows, *pair) for pair in ((right, None), (None, left), (right, left)))
@@ -225,6 +229,9 @@ CASES = {
         (x, (2, 2), x.strides[:1] * 2) for x in layouts(values(r, (3, 4), t))
     ],
     "full": lambda r, t: [(shape, 2, t) for shape in ((), (2, 3))],
+    "landing": lambda r, t: [
+        ((90, 80), i, values(r, np.broadcast(*i).shape, t)) for i in full_indices(r)
+    ],
     "zeros_like": singles,
     "sign": singles,
     "sigmoid": singles,

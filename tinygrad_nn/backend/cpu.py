@@ -48,6 +48,7 @@ class NumPy(Namespace):
 
     add_at = index.add_at
     check_labels = index.check_labels
+    landing = index.landing
     may_repeat = index.may_repeat
     minus_one_at = index.minus_one_at
     nonzero = index.nonzero

@@ -226,6 +226,13 @@ class Namespace:
         """Whether an index may name a place twice. To find out, a GPU would have to wait."""
         return True
 
+    def landing(xp: XP, shape: Shape, index: tuple[Any, ...], values: Array) -> tuple[Index, Array]:
+        """For a write of `values` at `index`: whether each lands, and what lands in its place."""
+        tickets, board = xp.arange(values.size).reshape(values.shape), xp.empty(shape, np.int64)
+        xp.put(board, index, tickets)
+        winners = xp.take(board, index)
+        return winners == tickets, xp.take(values.reshape(-1), (winners,))
+
     def add_at(xp: XP, x: Array, index: tuple[Any, ...], values: Array) -> None:
         """x[index] += values, where a repeated index adds each time."""
         xp.library.add.at(x, index, values)

@@ -21,6 +21,7 @@ TAKE_OUT = {*ELEMENTWISE, "matmul"} - {"where"}  # These can write into memory t
 _PRIMITIVE = {*LIBRARY_NAMES, *MUTATES, "take", "check_range", "distinct", "argsort", "erf64"}
 _PRIMITIVE.remove("minus_one_at")
 _PRIMITIVE.add("window_products")  # Its reference would copy out every window at once.
+_PRIMITIVE.add("landing")  # Its kernel has little to do unless an index repeats.
 _NEVER_STEPS = {"check_labels", "may_repeat", "update", "address"}
 
 

@@ -1,14 +1,7 @@
-"""Convolution, as matrix products on sliding windows.
-
-Convolution and its transpose are each other's gradient, so two functions serve both: `correlate`
-reads windows, and `spread` gives back to them. Either finds the weight's gradient on the way.
-"""
+"""Convolution and its transpose. Their arithmetic is in `correlation`."""
 
 from __future__ import annotations
 
-import functools
-import itertools
-import math
 import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -16,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ..backend.namespace import XP, Array, Shape
 from ..errors import ShapeError
 from .apply import apply
+from .correlation import correlate, spread
 from .index import ALL, Spread
 from .op import Op
 from .shape import cat
@@ -23,68 +17,6 @@ from .window import Sizes, Window, as_given, as_images, channels_first, channels
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
-
-
-def correlate(
-    xp: XP, x: Array, weight: Array, y: Array, window: Window, depthwise: bool = False
-) -> tuple[Array, Array]:
-    """x's windows times weight[o, c, i, j], and the gradient of that weight if y is the output's.
-
-    Images have their channels last. A result whose factor is None is None. A `depthwise` weight is
-    [c, 1, i, j], and keeps the channels apart.
-    """
-    image = xp.pad(x, ((0, 0), *window.padding, (0, 0)))
-    windows = xp.windows(image, window.size, window.stride, window.dilation)
-    kernel = None if weight is None else xp.transpose(weight, (2, 3, 1, 0))
-    out, dweight = (xp.window_sums if depthwise else xp.window_products)(windows, kernel, y)
-    axes = (2, 3, 0, 1) if depthwise else (3, 2, 0, 1)
-    return out, None if y is None else xp.transpose(dweight, axes)
-
-
-def spread(
-    xp: XP, y: Array, weight: Array, x: Array, window: Window, sides: Shape, depthwise: bool = False
-) -> tuple[Array, Array]:
-    """The reverse of `correlate`: each pixel of y gives its weighted share to its window in x.
-
-    Seen from a pixel of x, that is a correlation of y with the flipped kernel. With a stride, only
-    some taps reach a pixel, so each class of pixels, or phase, gets its own small correlation.
-    """
-    shape = (len(y), *sides, weight.shape[0 if depthwise else 1])
-    products = xp.window_sums if depthwise else xp.window_products
-    phases = list(itertools.product(*map(_phases, sides, y.shape[1:3], *window)))
-    covered = len(phases) == math.prod(window.stride)
-    out = None if window.stride == (1, 1) else (xp.empty if covered else xp.zeros)(shape, y.dtype)
-    dweight = None if x is None else xp.zeros(weight.shape, y.dtype)
-    for phase in phases:
-        pixels, taps, dilation, padding = zip(*phase)
-        kernel = xp.transpose(weight[:, :, *taps], (2, 3, 0, 1))
-        image = xp.pad(y, ((0, 0), *padding, (0, 0)))
-        windows = xp.windows(image, kernel.shape[:2], (1, 1), dilation)
-        part, dkernel = products(windows, kernel, None if x is None else x[:, *pixels])
-        if out is None:
-            out = part
-        else:
-            xp.assign(out[:, *pixels], part)
-        if dweight is not None:
-            dweight[:, :, *taps] = xp.transpose(dkernel, (2, 3, 0, 1))
-    return out, dweight
-
-
-@functools.lru_cache(256)
-def _phases(
-    side: int, count: int, size: int, stride: int, dilation: int, padding: tuple[int, int]
-) -> list[tuple[slice, slice, int, tuple[int, int]]]:
-    """Along one axis, each phase's pixels, its taps (last first), and their window on y."""
-    found, step = [], stride // math.gcd(stride, dilation)
-    for phase in range(min(stride, side)):
-        # Tap t links pixel phase + q·stride to output q + (phase + padding - t·dilation) / stride.
-        reach = [(t, phase + padding[0] - t * dilation) for t in range(size)]
-        if links := [(t, distance // stride) for t, distance in reach if distance % stride == 0]:
-            (_, most), (last, least) = links[0], links[-1]
-            border = (-least, len(range(phase, side, stride)) + most - count)
-            taps = slice(last, None, -step)
-            found.append((slice(phase, None, stride), taps, dilation * step // stride, border))
-    return found
 
 
 def _finish(xp: XP, y: Array, bias: Array | None) -> Array:

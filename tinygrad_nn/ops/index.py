@@ -199,18 +199,12 @@ def _values(name: str, x: Tensor, index: list[Any], like: Tensor, value: Any) ->
     value = cast(fitted(name, like, value), x.dtype)  # type: ignore[arg-type]
     if not (mode.grad_enabled and value.requires_grad):
         return value  # type: ignore[no-any-return]
-    if not mode.run(by_name, x._xp, "may_repeat", x._array.shape, _arrays(index)):
+    place = x._array.shape, _arrays(index)
+    if not mode.run(by_name, x._xp, "may_repeat", *place):
         return value  # type: ignore[no-any-return]
-    tickets = grids((like.numel(),), x._xp)[0].reshape(like.shape)
-    winners = wrap(mode.run(_landed, x._xp, x._array.shape, _arrays(index), tickets._array))
-    return where(winners == tickets, value, value.detach().expand(like.shape).flatten()[winners])  # type: ignore[no-any-return]
-
-
-def _landed(xp: XP, shape: Shape, index: tuple[Any, ...], tickets: Index) -> Index:
-    """For each write, the ticket of the write that lands in its place."""
-    board = xp.empty(shape, int64)
-    xp.put(board, index, tickets)
-    return xp.take(board, index)
+    writes = value.detach().expand(like.shape)._array
+    lands, landed = map(wrap, mode.run(by_name, x._xp, "landing", *place, writes))
+    return where(lands, value, landed)  # type: ignore[no-any-return]
 
 
 def _full_index(op: str, x: Tensor, dim: int, index: Tensor) -> list[Tensor]:

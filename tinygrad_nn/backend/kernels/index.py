@@ -112,6 +112,13 @@ def may_repeat(xp: XP, shape: Shape, index: tuple[Any, ...]) -> bool:
     return bool(np.count_nonzero(seen) < places.size)
 
 
+def landing(xp: XP, shape: Shape, index: tuple[Any, ...], values: Array) -> tuple[Index, Array]:
+    """A compiled step cannot ask `may_repeat` beforehand, so it is asked here."""
+    if xp.may_repeat(shape, index):
+        return Namespace.landing(xp, shape, index, values)
+    return np.ones(values.shape, bool), values.copy()
+
+
 def nonzero(xp: XP, x: Array) -> tuple[Index, ...]:
     """NumPy searches a vector many times faster than a matrix."""
     if x.size < SMALL or x.ndim == 1:

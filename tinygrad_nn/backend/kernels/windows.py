@@ -17,7 +17,7 @@ def window_products(windows: Array, right: Array, left: Array) -> tuple[Array, A
     """Each tile is copied out once, and both products find it in the cache."""
     places, kernel = windows.shape[:3], windows.shape[3:]
     width, columns = math.prod(kernel), (left if right is None else right).shape[-1]
-    sliding = windows.strides[2] == windows.strides[4] and kernel[1] > 1
+    sliding = windows.strides[2] == windows.strides[4] and kernel[1] > 1 and not _planar(windows)
     if sliding and 0 < columns < THIN and math.prod(places) > 2048:
         most = min(-(-THIN // columns), 8)
         if (count := max(n for n in range(1, most + 1) if places[2] % n == 0)) > 1:
@@ -79,12 +79,23 @@ def _side_by_side(windows: Array, right: Array, left: Array, count: int) -> tupl
 def _unfolded(windows: Array, width: int) -> Array:
     """Windows as the rows of a matrix. NumPy pays for each run it copies, so make them long."""
     *_, j, c = windows.shape
-    if j * c < 8:
-        return windows.transpose(3, 4, 5, 0, 1, 2).reshape(width, -1).T
-    if windows.strides[4:] == (c * windows.itemsize, windows.itemsize) and windows.size:
-        runs = windows.reshape(*windows.shape[:4], j * c).view(f"V{j * c * windows.itemsize}")
-        return np.ascontiguousarray(runs).view(windows.dtype).reshape(-1, width)
-    return windows.reshape(-1, width)
+    if j * c < 8 or _planar(windows):
+        return _copied(windows.transpose(3, 4, 5, 0, 1, 2)).reshape(width, -1).T
+    if windows.strides[4] == c * windows.strides[5]:
+        windows = windows.reshape(*windows.shape[:4], j * c)
+    return _copied(windows).reshape(-1, width)
+
+
+def _planar(windows: Array) -> bool:
+    """Whether the image lies in memory a channel at a time, as a batch of data does."""
+    return bool(windows.shape[5] > 1 and windows.strides[2] < windows.strides[5])
+
+
+def _copied(x: Array) -> Array:
+    """x in C order. A run that lies in one piece is copied as one element."""
+    if x.strides[-1] == x.itemsize and x.size:
+        return np.ascontiguousarray(x.view(f"V{x.shape[-1] * x.itemsize}")).view(x.dtype)
+    return np.ascontiguousarray(x)
 
 
 def _tiles(places: Shape, size: int) -> list[tuple[Any, ...]]:
