@@ -86,6 +86,7 @@ def lines(random, dtype):
         yield from itertools.product(layouts(x), range(len(shape)))
     x[1, 2, :3] = np.inf, -np.inf, 1e-42
     yield from ((x, 2), (np.where(x == 1, np.nan, x), 2))
+    yield from ((random.integers(-n, n, (70, 80)), 0) for n in (9, 2**31, 2**40))
 
 
 def singles(random, dtype):
@@ -205,6 +206,7 @@ def windowed(random, dtype):
 CASES = {
     "sum": sums,
     "max": maxima,
+    "min": maxima,
     "sum_of_products": products,
     "where": choices,
     "clip": lambda r, t: [(x, 0, np.inf) for x in layouts(values(r, (80, 70), t))],

@@ -42,6 +42,7 @@ class NumPy(Namespace):
     cumsum = reduce.cumsum
     first_in_order = reduce.first_in_order
     max = reduce.max
+    min = reduce.min
     sum = reduce.sum
     sum_of_matmuls = reduce.sum_of_matmuls
     sum_of_products = reduce.sum_of_products

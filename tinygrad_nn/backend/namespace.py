@@ -287,11 +287,12 @@ class Namespace:
 
     def raise_to(xp: XP, x: Array, n: float) -> Array:
         """xⁿ in a new array. A few products or a root are many times faster than `power`."""
-        if n in (2, 3, 4):
-            return (x if n == 2 else xp.raise_to(x, n - 1)) * x
+        if 2 <= n <= 32 and n == int(n):
+            half = x if n < 4 else xp.raise_to(x, n // 2)
+            return half * half * x if n % 2 else half * half
         if n == 0.5:
             return xp.sqrt(x)
-        if n in (-0.5, -1, -2) and x.dtype.kind == "f":
+        if n in (-0.5, -1, -2, -3, -4) and x.dtype.kind == "f":
             return 1 / xp.raise_to(x, -n)
         return xp.copy(x, "K") if n == 1 else xp.power(x, n)
 

@@ -12,7 +12,6 @@ from ..mode import mode
 from ..variable import wrap
 from .apply import apply
 from .arguments import check_integers
-from .elementwise import where
 from .index import Spread, check_range
 from .op import Op
 from .recorder import RECORDER
@@ -36,17 +35,19 @@ def _table_gradient(xp: XP, rows: Rows, sparse: bool) -> Any:
 
 
 class Embedding(Op):
-    """y[i] = table[ids[i]]. A row gets the sum of the gradients of its uses."""
+    """y[i] = table[ids[i]]. A row gets the sum of the gradients of its uses, unless it pads."""
 
-    def forward(xp: XP, table: Array, ids: Index, sparse: bool) -> Array:
+    def forward(xp: XP, table: Array, ids: Index, padding: int | None, sparse: bool) -> Array:
         return xp.take(table, (ids,))
 
-    def backward(xp: XP, grad: Array, table_shape: Shape, ids: Index, sparse: bool) -> Any:
+    def backward(
+        xp: XP, grad: Array, table_shape: Shape, ids: Index, padding: int | None, sparse: bool
+    ) -> Any:
         count = math.prod(ids.shape)
-        rows = Rows(
-            table_shape, ids.reshape(count), grad.reshape(count, table_shape[1]), None, None
-        )
-        return _table_gradient(xp, rows, sparse)
+        ids, grad = ids.reshape(count), grad.reshape(count, table_shape[1])
+        if padding is not None:
+            grad = xp.where(ids[:, None] != padding, grad, 0)
+        return _table_gradient(xp, Rows(table_shape, ids, grad, None, None), sparse)
 
 
 class Bags(Op):
@@ -119,10 +120,7 @@ def embedding(
     With `sparse`, the gradient holds only the rows that were used, for SGD or Adagrad to update.
     """
     padding = _checked("embedding", input, weight, padding_idx, max_norm, scale_grad_by_freq)
-    y = apply(Embedding, weight, input, sparse)
-    if padding is not None and y.requires_grad:
-        y = where((input != padding)[..., None], y, y.detach())
-    return y
+    return apply(Embedding, weight, input, padding, sparse)
 
 
 def embedding_bag(
@@ -158,6 +156,8 @@ def embedding_bag(
             bags < count if used is None else used & (bags < count),
             bags.clamp(max=count - 1),
         )
+    if mode == "max" and offsets is None and used is None and input.numel():
+        return weight[input].max(1).values  # type: ignore[no-any-return]
     if mode == "max":
         return _largest(weight[ids], bags, count, used)
     if used is not None:

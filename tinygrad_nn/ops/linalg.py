@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def _product(a: Array, b: Array) -> Array:
-    """a @ b. With nothing to sum over, as in a vector's gradient, broadcasting is faster."""
+    """a @ b. With nothing to sum over, as for one feature or one sample, broadcasting is faster."""
     return a * b if a.shape[-1] == 1 else a @ b
 
 
@@ -38,16 +38,16 @@ class Linear(Op):
     """Y = X·Wᵀ + b for a matrix X, so dX = G·W, dW = Gᵀ·X, and db sums G over its rows."""
 
     def forward(xp: XP, x: Array, weight: Array, bias: Array | None) -> Array:
-        y = x @ weight.T
+        y = _product(x, weight.T)
         if bias is not None:
             y += bias
         return y
 
     def backward_x(xp: XP, grad: Array, weight: Array) -> Array:
-        return grad @ weight
+        return _product(grad, weight)
 
     def backward_weight(xp: XP, grad: Array, x: Array) -> Array:
-        return grad.T @ x
+        return _product(grad.T, x)
 
     def backward_bias(xp: XP, grad: Array) -> Array:
         return xp.sum(grad, (0,))

@@ -13,7 +13,7 @@ from ..backend.namespace import XP, Array, Index, Shape
 from ..errors import ShapeError
 from .apply import apply, cast
 from .op import Op
-from .shape import along, stack
+from .shape import along, cat, stack
 from .views import grids
 from .window import Sizes, Window, as_given, as_images, channels_first, channels_last, padded, pair
 
@@ -225,13 +225,12 @@ def adaptive_max_pool2d(input: Tensor, output_size: Any, return_indices: bool = 
         return (y, *rest) if return_indices else y
     if size := _even_window(x, counts):
         return max_pool2d(input, size, return_indices=return_indices)
-    places = _places(x).expand(x.shape)
+    found = [x, _places(x).expand(x.shape)][: 1 + return_indices]
     for axis in (3, 2):  # Rows first, so that a tie goes to the first pixel in reading order.
-        spans = _spans(x, axis, counts[axis - 2])
-        best = [x[span].argmax(axis, True) for span in spans]
-        x, places = (
-            stack([t[span].gather(axis, i).squeeze(axis) for span, i in zip(spans, best)], axis)
-            for t in (x, places)
-        )
-    y = as_given(x, input, 2)
-    return (y, as_given(places, input, 2)) if return_indices else y
+        spans = _spans(found[0], axis, counts[axis - 2])
+        best = [found[0][span].argmax(axis, True) for span in spans]
+        found = [
+            cat([t[span].gather(axis, i) for span, i in zip(spans, best)], axis) for t in found
+        ]
+    y, *rest = (as_given(t, input, 2) for t in found)
+    return (y, *rest) if return_indices else y

@@ -14,7 +14,6 @@ from .layout import memory_order
 
 _ONES = {np.dtype(t): np.ones(2**15, t) for t in (np.float32, np.float64)}
 _add_reduce: Any = np.add.reduce
-_max_reduce: Any = np.maximum.reduce
 
 
 def _as_matrix(x: Array, axis: Axes) -> tuple[Array, int, list[int]] | None:
@@ -65,14 +64,28 @@ def sum(xp: XP, x: Array, axis: Axes | None = None, keepdims: bool = False) -> A
     return _add_reduce(x, axis, None, None, keepdims)
 
 
+def _extreme(choose: Any, x: Array, axis: Axes | None, keepdims: bool) -> Array:
+    """`reduceat` has the least overhead for each row. Down the columns, short rows are joined."""
+    if not axis or x.size <= SMALL or not (found := _as_matrix(x, axis)):
+        return choose.reduce(x, axis, None, None, keepdims)
+    matrix, side, order = found
+    width = matrix.shape[1]
+    if side == 1:
+        flat = choose.reduceat(matrix.ravel(), np.arange(0, x.size, width))
+    else:
+        times = builtins.max(1024 // width, 1)
+        whole = len(matrix) - len(matrix) % times
+        best = choose.reduce(matrix[:whole].reshape(-1, times * width)).reshape(times, width)
+        flat = choose.reduce(np.concatenate([best, matrix[whole:]]))
+    return _as_reduced(flat, x.shape, axis, order, keepdims)
+
+
 def max(xp: XP, x: Array, axis: Axes | None = None, keepdims: bool = False) -> Array:
-    """`reduceat` has the least overhead for each row."""
-    if axis and x.size > SMALL and (found := _as_matrix(x, axis)):
-        matrix, side, order = found
-        if side == 1:
-            flat = np.maximum.reduceat(matrix.ravel(), np.arange(0, x.size, matrix.shape[1]))
-            return _as_reduced(flat, x.shape, axis, order, keepdims)
-    return _max_reduce(x, axis, None, None, keepdims)
+    return _extreme(np.maximum, x, axis, keepdims)
+
+
+def min(xp: XP, x: Array, axis: Axes | None = None, keepdims: bool = False) -> Array:
+    return _extreme(np.minimum, x, axis, keepdims)
 
 
 def sum_of_products(xp: XP, a: Array, b: Array, axis: Axes) -> Array:
@@ -95,7 +108,7 @@ def sum_of_products(xp: XP, a: Array, b: Array, axis: Axes) -> Array:
 def _by_columns(a: Array, b: Array) -> Array:
     """Σ a·b down each column. Short rows are joined, which is faster, and more accurate."""
     rows, width = a.shape
-    times = builtins.max(min(SMALL // width, rows // 8), 1)
+    times = builtins.max(builtins.min(SMALL // width, rows // 8), 1)
     whole = rows - rows % times
     joined = (x[:whole].reshape(-1, times * width) for x in (a, b))
     total = _sum_over_rows(np.einsum("ij,ij->j", *joined).reshape(times, width))
@@ -118,15 +131,20 @@ def cumsum(xp: XP, x: Array, axis: int) -> Array:
     return y
 
 
+def _as_int32(x: Array) -> Array | None:
+    """A C-ordered copy whose elements compare as x's do, if 32 bits can hold them."""
+    if x.dtype == np.float32 and not np.isnan(x.max()):
+        bits = np.add(x, 0.0, order="C").view(np.int32)  # Adding makes -0.0 into 0.0.
+        return bits ^ ((bits >> 31) & 0x7FFFFFFF)
+    fits = x.dtype.kind == "i" and x.itemsize > 2 and x.min() >= -(2**31) and x.max() < 2**31
+    return x.astype(np.int32, order="C") if fits else None
+
+
 def argsort(xp: XP, x: Array, axis: int) -> Index:
     """Only NumPy's unstable sort is vectorised. With its position in each key, no two tie."""
-    if x.dtype != np.float32 or x.size < SMALL or x.shape[axis] >= 2**32 or np.isnan(x.max()):
+    if not SMALL <= x.size < 2**32 or (ranks := _as_int32(x.swapaxes(axis, -1))) is None:
         return x.argsort(axis, "stable")
-    bits = np.add(x.swapaxes(axis, -1), 0.0, order="C").view(
-        np.int32
-    )  # Adding makes -0.0 into 0.0.
-    bits ^= (bits >> 31) & 0x7FFFFFFF  # Now they compare as the floats do.
-    keys = np.left_shift(bits, 32, dtype=np.int64)
+    keys = np.left_shift(ranks, 32, dtype=np.int64)
     keys |= np.arange(x.shape[axis])
     keys.sort()
     keys &= 0xFFFFFFFF
