@@ -9,9 +9,8 @@ from numpy import dtype
 # isort: off
 # fmt: off
 from . import accelerator, autograd, cuda, nn, optim
-from ._tensor import (
-    BoolTensor, ByteTensor, DoubleTensor, FloatTensor, IntTensor, LongTensor, Size, Tensor,
-)
+from . import row_gradient as _row_gradient  # noqa: F401  (It tells the engine its class.)
+from ._tensor import Tensor
 from .backend.devices import device
 from .backend.dtypes import (
     bool, finfo, float16, float32, float64, iinfo, int8, int16, int32, int64, uint8,
@@ -23,14 +22,16 @@ from .creation import (
     arange, as_tensor, empty, empty_like, eye, from_dlpack, from_numpy, full, full_like, is_tensor,
     linspace, meshgrid, ones, ones_like, tensor, zeros, zeros_like,
 )
+from .legacy import BoolTensor, ByteTensor, DoubleTensor, FloatTensor, IntTensor, LongTensor
 from .mode import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
 from .ops.composed import addcdiv, addcmul, clamp_min, hstack, lerp, unflatten, vstack
+from .ops.diagonals import diag, tril, triu
 from .ops.einsum import einsum
 from .ops.elementwise import (
     abs, add, ceil, clamp, div, floor, floor_divide, masked_fill, maximum, minimum, mul, neg, pow,
     reciprocal, relu, remainder, round, rsqrt, sign, sqrt, square, sub, where,
 )
-from .ops.index import diag, gather, index_select, nonzero, scatter, tril, triu
+from .ops.index import gather, index_select, nonzero, scatter
 from .ops.linalg import bmm, dot, matmul, mm, mv, outer
 from .ops.logic import (
     allclose, eq, equal, ge, gt, isclose, isfinite, isinf, isnan, le, logical_and, logical_not,
@@ -54,6 +55,7 @@ from .printing import set_printoptions
 from .sampling import (
     bernoulli, multinomial, normal, rand, rand_like, randint, randn, randn_like, randperm,
 )
+from .size import Size
 # fmt: on
 # isort: on
 

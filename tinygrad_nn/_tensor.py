@@ -4,25 +4,23 @@ from __future__ import annotations
 
 import builtins
 import copy
-import math
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self, Unpack
 
 import numpy as np
 
-from . import creation, exchange, printing, sampling
+from . import creation, exchange, legacy, printing, sampling
 from .backend import devices, dtypes
-from .backend.devices import NAMESPACES
-from .backend.namespace import Array, Rows
+from .backend.namespace import Array
 from .backward import GradientHooks, RemovableHandle, backward
 from .creation import Options, like
 from .errors import ShapeError
-from .gradients import dense
 from .graph import Node
-from .mode import escape, mode
+from .mode import escape
 from .ops import (
     composed,
+    diagonals,
     elementwise,
     index,
     linalg,
@@ -38,23 +36,8 @@ from .ops.apply import apply, cast
 from .ops.arguments import axis_of
 from .ops.elementwise import Add, Div, Mul, Operand, Sub
 from .ops.views import in_place, overlaps, write
+from .size import Size
 from .variable import Variable, make_leaf, node_of, share_storage, wrap
-
-
-class Size(tuple[int, ...]):
-    """A tensor's shape."""
-
-    __slots__ = ()
-
-    def numel(self) -> int:
-        return math.prod(self)
-
-    def __getitem__(self, index: Any) -> Any:
-        found = tuple.__getitem__(self, index)
-        return Size(found) if type(index) is slice else found
-
-    def __repr__(self) -> str:
-        return f"Size({list(self)})"
 
 
 def _reflected(function: Callable[..., Tensor]) -> Callable[[Tensor, Any], Tensor]:
@@ -75,7 +58,7 @@ class Tensor(Variable):
     is_sparse = False  # Even a gradient from `sparse=True` reads as an ordinary tensor.
 
     def __init__(self, *args: Any, device: devices.DeviceLike = None) -> None:
-        self._array = legacy_constructor(dtypes.float32)(*args, device=device)._array
+        self._array = legacy.FloatTensor(*args, device=device)._array
         self._node = self._storage = self._view = self._grad = None
 
     # What it holds.
@@ -310,8 +293,8 @@ class Tensor(Variable):
         """This tensor in a dtype, which may be given as `FloatTensor` or `"torch.FloatTensor"`."""
         if isinstance(dtype, str):
             home, _, name = dtype.rpartition(".")
-            kind = globals().get(name)
-            if home in ("torch", "torch.cuda") and isinstance(kind, legacy_constructor):
+            kind = getattr(legacy, name, None)
+            if home in ("torch", "torch.cuda") and isinstance(kind, legacy.legacy_constructor):
                 return self.to("cpu" if home == "torch" else "cuda", kind.dtype)
         return str(self.dtype) if dtype is None else cast(self, dtypes.as_dtype(dtype))
 
@@ -506,9 +489,9 @@ class Tensor(Variable):
     scatter = index.scatter
     index_select = index.index_select
     nonzero = index.nonzero
-    tril = index.tril
-    triu = index.triu
-    diag = index.diag
+    tril = diagonals.tril
+    triu = diagonals.triu
+    diag = diagonals.diag
     addcmul = composed.addcmul
     addcdiv = composed.addcdiv
     lerp = composed.lerp
@@ -573,7 +556,7 @@ def _layout(x: Tensor) -> str:
 
 def _kind(x: Tensor) -> type[Tensor]:
     """The class of a copy of x."""
-    return Tensor if type(x) is RowGradient else type(x)
+    return Tensor if type(x) is Variable.row_gradient_type else type(x)
 
 
 def _attributes(x: Tensor) -> dict[str, Any]:
@@ -589,50 +572,3 @@ def _rebuild(kind: type[Tensor], source: Tensor, requires_grad: bool) -> Any:
 
 def _unpickle(kind: type[Tensor], values: Array, device: str, requires_grad: bool) -> Any:
     return _rebuild(kind, creation.tensor(values, device=device), requires_grad)
-
-
-class legacy_constructor:
-    """`FloatTensor` and its kin: called with data, or with sizes for zeros."""
-
-    def __init__(self, dtype: dtypes.DType) -> None:
-        self.dtype = dtype
-
-    def __call__(self, *args: Any, device: devices.DeviceLike = None) -> Tensor:
-        if all(isinstance(arg, int | np.integer | Size) for arg in args):
-            return creation.zeros(*args or (0,), dtype=self.dtype, device=device)
-        return creation.tensor(*args, dtype=self.dtype, device=device)
-
-    def __instancecheck__(self, x: Any) -> bool:
-        return isinstance(x, Tensor) and x.dtype == self.dtype
-
-
-FloatTensor = legacy_constructor(dtypes.float32)
-DoubleTensor = legacy_constructor(dtypes.float64)
-LongTensor = legacy_constructor(dtypes.int64)
-IntTensor = legacy_constructor(dtypes.int32)
-ByteTensor = legacy_constructor(dtypes.uint8)
-BoolTensor = legacy_constructor(dtypes.bool)
-
-
-class RowGradient(Tensor):
-    """A gradient held as its few rows that are not zero. An optimizer can update just those.
-
-    Any other use writes the zeros out, and from then on it is an ordinary Tensor.
-    """
-
-    __slots__ = ("rows",)
-    rows: Rows | None
-
-    def __init__(self, rows: Rows) -> None:
-        self.rows = rows
-        self._node = self._storage = self._view = self._grad = None
-
-    def __getattr__(self, name: str) -> Any:
-        if name != "_array" or self.rows is None:
-            raise AttributeError(f"'Tensor' object has no attribute {name!r}")
-        self._array = mode.run(dense, NAMESPACES[type(self.rows.source)], self.rows)
-        self.rows = None
-        return self._array
-
-
-Variable.row_gradient_type = RowGradient

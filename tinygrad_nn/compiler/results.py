@@ -8,9 +8,11 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._tensor import RowGradient, Size, Tensor
+from .._tensor import Tensor
 from ..backend.namespace import XP, Rows
 from ..graph import Node, ancestors
+from ..row_gradient import RowGradient
+from ..size import Size
 from ..variable import Storage, node_of, wrap
 from .guards import is_plain
 from .program import Ref

@@ -271,37 +271,3 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     x = input if input.ndim else input.flatten()
     found = tuple(map(wrap, mode.run(by_name, x._xp, "nonzero", x._array)))
     return found if as_tuple else stack(found, 1)[:, : input.ndim]
-
-
-def _triangle(op: str, x: Tensor, dropped: str, diagonal: int) -> Tensor:
-    if x.ndim < 2:
-        raise ShapeError(f"{op}: needs a matrix, not shape {tuple(x.shape)}")
-    rows, columns = x._array.shape[-2:]
-    diagonal = min(max(operator.index(diagonal), -rows), columns)
-
-    def mask(xp: XP) -> Index:
-        dtype = np.int16 if rows + columns < 2**15 else int64  # Narrow numbers compare faster.
-        edge = xp.arange(diagonal, diagonal + rows, dtype=dtype)[:, None]
-        return getattr(xp, dropped)(xp.arange(columns, dtype=dtype), edge)
-
-    return masked_fill(x, wrap(mode.run(mask, x._xp)), 0)
-
-
-def tril(input: Tensor, diagonal: int = 0) -> Tensor:
-    return _triangle("tril", input, "greater", diagonal)
-
-
-def triu(input: Tensor, diagonal: int = 0) -> Tensor:
-    return _triangle("triu", input, "less", diagonal)
-
-
-def diag(input: Tensor, diagonal: int = 0) -> Tensor:
-    """A matrix's diagonal, or a matrix with a vector on its diagonal."""
-    if input.ndim not in (1, 2):
-        raise ShapeError(f"diag: needs a vector or a matrix, not shape {tuple(input.shape)}")
-    row, column = max(-diagonal, 0), max(diagonal, 0)
-    n = len(input) if input.ndim == 1 else max(min(len(input) - row, input.size(1) - column), 0)
-    (steps,) = grids((n,), input._xp)
-    if input.ndim == 2:
-        return apply(Take, input, steps + row, steps + column)
-    return apply(Spread, input, (n + abs(diagonal),) * 2, steps + row, steps + column)

@@ -8,13 +8,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from .._tensor import RowGradient, Tensor
+from .._tensor import Tensor
 from ..backend.devices import NAMESPACES
 from ..backend.namespace import XP, Rows
 from ..errors import ShapeError
 from ..graph import now
 from ..mode import enable_grad, mode, on_host
 from ..ops.views import overlaps
+from ..row_gradient import RowGradient
 
 Group = dict[str, Any]
 

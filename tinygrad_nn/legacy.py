@@ -1,0 +1,38 @@
+"""`FloatTensor` and its kin, which older PyTorch code makes its tensors with."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from . import creation
+from .backend import devices, dtypes
+from .size import Size
+from .variable import Variable
+
+if TYPE_CHECKING:
+    from ._tensor import Tensor
+
+
+class legacy_constructor:
+    """Called with data, or with sizes for zeros."""
+
+    def __init__(self, dtype: dtypes.DType) -> None:
+        self.dtype = dtype
+
+    def __call__(self, *args: Any, device: devices.DeviceLike = None) -> Tensor:
+        if all(isinstance(arg, int | np.integer | Size) for arg in args):
+            return creation.zeros(*args or (0,), dtype=self.dtype, device=device)
+        return creation.tensor(*args, dtype=self.dtype, device=device)
+
+    def __instancecheck__(self, x: Any) -> bool:
+        return isinstance(x, Variable) and x._array.dtype == self.dtype
+
+
+FloatTensor = legacy_constructor(dtypes.float32)
+DoubleTensor = legacy_constructor(dtypes.float64)
+LongTensor = legacy_constructor(dtypes.int64)
+IntTensor = legacy_constructor(dtypes.int32)
+ByteTensor = legacy_constructor(dtypes.uint8)
+BoolTensor = legacy_constructor(dtypes.bool)

@@ -1,0 +1,55 @@
+"""A matrix's diagonals, and the triangles on either side of one."""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..backend.dtypes import int64
+from ..backend.namespace import XP, Index
+from ..errors import ShapeError
+from ..mode import mode
+from ..variable import wrap
+from .apply import apply
+from .elementwise import masked_fill
+from .index import Spread, Take
+from .views import grids
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+
+def _triangle(op: str, x: Tensor, dropped: str, diagonal: int) -> Tensor:
+    if x.ndim < 2:
+        raise ShapeError(f"{op}: needs a matrix, not shape {tuple(x.shape)}")
+    rows, columns = x._array.shape[-2:]
+    diagonal = min(max(operator.index(diagonal), -rows), columns)
+
+    def mask(xp: XP) -> Index:
+        dtype = np.int16 if rows + columns < 2**15 else int64  # Narrow numbers compare faster.
+        edge = xp.arange(diagonal, diagonal + rows, dtype=dtype)[:, None]
+        return getattr(xp, dropped)(xp.arange(columns, dtype=dtype), edge)
+
+    return masked_fill(x, wrap(mode.run(mask, x._xp)), 0)
+
+
+def tril(input: Tensor, diagonal: int = 0) -> Tensor:
+    return _triangle("tril", input, "greater", diagonal)
+
+
+def triu(input: Tensor, diagonal: int = 0) -> Tensor:
+    return _triangle("triu", input, "less", diagonal)
+
+
+def diag(input: Tensor, diagonal: int = 0) -> Tensor:
+    """A matrix's diagonal, or a matrix with a vector on its diagonal."""
+    if input.ndim not in (1, 2):
+        raise ShapeError(f"diag: needs a vector or a matrix, not shape {tuple(input.shape)}")
+    row, column = max(-diagonal, 0), max(diagonal, 0)
+    n = len(input) if input.ndim == 1 else max(min(len(input) - row, input.size(1) - column), 0)
+    (steps,) = grids((n,), input._xp)
+    if input.ndim == 2:
+        return apply(Take, input, steps + row, steps + column)
+    return apply(Spread, input, (n + abs(diagonal),) * 2, steps + row, steps + column)
