@@ -116,21 +116,21 @@ def test_a_write_to_a_view_reaches_the_original_or_is_refused():
         (tn.nn.Sequential(tn.nn.Conv2d(3, 2, 1), tn.nn.BatchNorm2d(2), tn.nn.ReLU()), (2, 3, 4, 4)),
     ],
 )
-def test_a_flattened_feature_map_shares_its_memory_as_in_pytorch(layer, shape):
+def test_a_view_of_a_feature_map_shares_its_memory_as_in_pytorch(layer, shape):
     x = tn.randn(shape, requires_grad=True)
-    (expected,) = tn.autograd.grad((layer(x) * 1).square().sum() * 4, x)
+    (expected,) = tn.autograd.grad(layer(x).square().sum() * 4, x)
     image = layer(x) * 1 if isinstance(layer, tn.nn.Sequential) else layer(x)
-    flat = image.flatten(1)
+    flat = image.view(2, -1)
     image *= 2
     check(tn.autograd.grad(flat.square().sum(), x)[0], expected.tolist(), 1e-4, 1e-5)
     flat.zero_()
     assert not image.any()
 
 
-def test_a_reshape_of_permuted_data_is_a_copy_as_in_pytorch():
-    image = tn.ones(2, 5, 5, 3).permute(0, 3, 1, 2) / 2
-    image.reshape(2, -1).zero_()
-    assert image.all()
+def test_a_reshape_of_a_transposed_result_is_a_copy_as_in_pytorch():
+    h = tn.ones(2, 5, 3, requires_grad=True).transpose(1, 2) * 2
+    h.reshape(2, -1).zero_()
+    assert h.all()
 
 
 def test_a_tensor_refuses_writes_that_a_copy_made_by_view_would_miss():

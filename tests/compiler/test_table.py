@@ -64,3 +64,26 @@ def test_random_programs_of_views_and_writes_replay(fuse):
             if type(error) is not RuntimeError or not re.search(CLEAR, str(error)):
                 pytest.fail(f"{error!r}\n{source}")
     assert replayed > count / 2
+
+
+def test_a_result_is_not_written_over_memory_that_its_kernel_reads_transposed(fuse):
+    def program(a, weights):
+        h = a + 0
+        h[tn.arange(9).reshape(3, 3) % 4 == 1] = 0.5
+        h[:] = h.t().clone()
+        h[0] = 0.0
+        return tn.autograd.grad((h * weights).sum(), a)[0]
+
+    step, weights = tn.compile(program, fuse=fuse), tn.arange(1.0, 10).reshape(3, 3)
+    for _ in range(3):
+        found = step(tn.ones(3, 3, requires_grad=True), weights)
+        assert found.tolist() == [[0, 0, 7], [0, 5, 0], [0, 6, 9]]
+    assert step.stats.replays
+
+
+def test_an_empty_batch_replays_through_a_transposed_convolution(fuse):
+    weight = tn.ones(3, 3, 9, 4)
+    step = tn.compile(
+        lambda x: tn.nn.functional.conv_transpose2d(x, weight, stride=(4, 1)), fuse=fuse
+    )
+    assert [step(tn.ones(0, 3, 4, 4)).shape for _ in range(3)] == [(0, 3, 21, 7)] * 3

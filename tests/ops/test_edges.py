@@ -62,3 +62,15 @@ def test_a_numpy_eps_or_a_bool_divisor_leaves_the_dtype_as_it_is():
     results = batch_norm(x), batch_norm.eval()(x), tn.nn.LayerNorm(4, eps)(x)
     assert {y.dtype for y in results} == {tn.float32}
     assert tn.div(tn.tensor([7]), True, rounding_mode="trunc").dtype == tn.int64
+
+
+def test_a_products_gradient_is_finite_where_only_a_pair_overflows():
+    x = leaf([1e-30, 1, 1e20, 1e20])
+    x.prod().backward()
+    check(x.grad[1:], [1e10, 1e-10, 1e-10], atol=0)
+
+
+def test_float16_pools_and_negative_powers_stay_in_range():
+    image = tn.full((1, 1, 64, 64), 100.0).half()
+    check(F.adaptive_avg_pool2d(image, 2), np.full((1, 1, 2, 2), 100))
+    check(tn.tensor(16.0).half() ** -4, 2**-16, atol=0)

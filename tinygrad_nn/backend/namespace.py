@@ -292,8 +292,10 @@ class Namespace:
             return half * half * x if n % 2 else half * half
         if n == 0.5:
             return xp.sqrt(x)
-        if n in (-0.5, -1, -2, -3, -4) and x.dtype.kind == "f":
-            return 1 / xp.raise_to(x, -n)
+        if n in (-1, -2, -3, -4) and x.dtype.kind == "f":
+            return xp.raise_to(1 / x, -n)
+        if n == -0.5:
+            return 1 / xp.sqrt(x)
         return xp.copy(x, "K") if n == 1 else xp.power(x, n)
 
     def sigmoid(xp: XP, x: Array) -> Array:

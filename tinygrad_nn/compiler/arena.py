@@ -34,7 +34,9 @@ def place(steps: list[Any], wanted: Callable[[Buffer], bool]) -> dict[Buffer, Ar
     for i, (step, buffers) in enumerate(zip(steps, touched)):
         # A result that is written over a dying operand finds its memory already in the cache.
         for new, old in _overwrites(step) if type(step) is Step else step.overwrites:
-            if new in last_use and new not in leases and old in leases and leases[old].last == i:
+            # One that died earlier has handed its memory on, and the heir may still be read here.
+            dying = old in leases and leases[old].last == last_use[old] == i
+            if dying and new in last_use and new not in leases:
                 leases[new] = leases[old]
                 leases[new].last = max(last_use[new], i + 1)
         for buffer in buffers:

@@ -46,7 +46,7 @@ def spread(
     waste = math.prod(sides) / math.prod(y.shape[1:3] + window.stride)
     by_phases = waste * (1 if depthwise else outputs * (1 + max(inputs, 16) / 8))
     by_windows = 3 if depthwise else inputs * (5 + outputs / 6)
-    if by_phases <= by_windows or window.size == (1, 1):
+    if by_phases <= by_windows or window.size == (1, 1) or not y.size:
         return _by_phases(xp, y, weight, x, window, sides, depthwise)
     dweight = None if x is None else correlate(xp, x, None, y, window, depthwise)[1]
     return _by_windows(xp, y, weight, window, sides, depthwise), dweight

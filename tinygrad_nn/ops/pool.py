@@ -9,6 +9,7 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
+from ..backend.dtypes import float16
 from ..backend.namespace import XP, Array, Index, Shape
 from ..errors import ShapeError
 from .apply import apply, cast
@@ -160,6 +161,9 @@ def avg_pool2d(
     divisor_override: int | None = None,
 ) -> Tensor:
     """The mean of each window. What `ceil_mode` lets hang over the edge is never counted."""
+    if input.dtype == float16:  # Its sums would overflow.
+        options = kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
+        return avg_pool2d(input.float(), *options).half()
     x = as_images("avg_pool2d", input, 2)
     window = _window("avg_pool2d", x, kernel_size, stride, padding, 1, ceil_mode, 2)
     if divisor_override == 0:

@@ -6,7 +6,7 @@ import builtins
 import math
 from typing import TYPE_CHECKING, Any
 
-from ..backend.dtypes import DType, as_dtype, float16, float32, int64
+from ..backend.dtypes import DType, as_dtype, float16, float32, float64, int64
 from ..backend.namespace import XP, Array, Axes, Shape
 from ..errors import ShapeError
 from ..variable import Variable
@@ -68,6 +68,7 @@ class Prod(Op):
         return xp.prod(x, 0)
 
     def backward(xp: XP, grad: Array, x: Array) -> Array:
+        x = xp.astype(x, float64)  # A pair may overflow, though the whole product does not.
         levels, grad = [x], grad[None]
         while len(x) > 2:
             pairs = x[:-1:2] * x[1::2]

@@ -100,31 +100,16 @@ def contiguous(input: Tensor) -> Tensor:
     return input if input._array.flags.c_contiguous else apply(Clone, input, "C")
 
 
-def _reshaped(x: Tensor, shape: Shape, promised: bool = False) -> Tensor:
-    """A view of x if its strides allow, or if one is expected and x can be laid out afresh."""
+def _reshaped(x: Tensor, shape: Shape) -> Tensor:
     if shape and min(shape) < -1:
         raise ShapeError(f"reshape: {shape} has a negative size; only -1 stands for the rest")
     try:
-        y = apply_view(Reshape, x, shape)
+        return apply_view(Reshape, x, shape)
     except ShapeError:
         raise ShapeError(
             f"reshape: shape {tuple(x.shape)} has {x.numel()} elements, which do not fill {shape}. "
             "The sizes must multiply to that number; one may be -1, for the rest."
         ) from None
-    if y._view is None and (promised or _is_feature_map(x)):
-        storage = storage_of(x)
-        if not (storage.aliased or storage.exposed):  # Nothing else can see x move into the copy.
-            x._array = mode.run(Reshape.forward, x._xp, y._array, x._array.shape)
-            make_view(y, Reshape, x, shape)
-        elif promised:
-            make_twins(storage, storage_of(y))
-    return y
-
-
-def _is_feature_map(x: Tensor) -> bool:
-    """Whether it looks like a convolution's result, which PyTorch can reshape without a copy."""
-    array = x._array
-    return array.ndim in (3, 4) and array.strides[1] == array.itemsize and not x.is_leaf
 
 
 def reshape(input: Tensor, *sizes: Any, shape: Sequence[int] | None = None) -> Tensor:
@@ -138,7 +123,16 @@ def view(input: Tensor, *sizes: Any) -> Tensor:
     view that the strides do not allow. A tensor that has its memory to itself is laid out afresh.
     Any other gives a copy. While both live they refuse writes, which the other would miss.
     """
-    return _reshaped(input, sizes_of(sizes), promised=True)
+    shape = sizes_of(sizes)
+    y = _reshaped(input, shape)
+    if y._view is None:
+        storage = storage_of(input)
+        if storage.aliased or storage.exposed:
+            make_twins(storage, storage_of(y))
+        else:
+            input._array = mode.run(Reshape.forward, y._xp, y._array, input._array.shape)
+            make_view(y, Reshape, input, shape)
+    return y
 
 
 def view_as(input: Tensor, other: Tensor) -> Tensor:
