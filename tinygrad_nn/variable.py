@@ -38,13 +38,14 @@ class Storage:
 class View:
     """How a tensor was cut from its base, so that it can be cut again after the base changes."""
 
-    __slots__ = ("base", "base_node", "cut", "option", "previous", "tracked")
+    __slots__ = ("base", "base_node", "cut", "previous", "tracked")
+    apply: ClassVar[Callable[..., Tensor]]  # `ops.apply`, which cannot be imported from here.
 
-    def __init__(self, source: Tensor, cut: Any, option: Any, tracked: bool) -> None:
+    def __init__(self, source: Tensor, cut: tuple[Any, Any], tracked: bool) -> None:
         self.previous = previous = source._view
         self.base: Tensor = source if previous is None else previous.base
         self.base_node = self.base._node
-        self.cut, self.option = cut, option  # It is cut(source, option).
+        self.cut = cut  # An op and its option: the view is apply(op, source, option).
         # A view made under no_grad stands outside the graph, and so does any view of it.
         self.tracked: bool = tracked and (previous is None or previous.tracked)
 
@@ -54,7 +55,8 @@ class View:
         while views[-1].previous is not None:
             views.append(views[-1].previous)
         for view in reversed(views):
-            x = view.cut(x, view.option)
+            op, option = view.cut
+            x = View.apply(op, x, option)
         return x
 
 

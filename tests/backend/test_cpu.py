@@ -174,6 +174,7 @@ def sparse_products(random, dtype):
         (20_000, 9000, 300, 2),
         (3000, 20, 3000, 8),
         (3000, 700, 3000, 2),
+        (3000, 300, 3000, 40),
     ):
         ids, picks = random.integers(0, rows, count), random.integers(0, sources, count)
         source = values(random, (sources, width), dtype)

@@ -772,9 +772,8 @@ def pooling(dims, **choices):
     return arguments
 
 
-def tiling(d):
-    """Windows of over 16 pixels that do not overlap."""
-    return images(d, 2), d.one_of((5, 4), (4, 5), 5)
+def one_window(d):
+    return (x := images(d, 2)), x.shape[-2:]
 
 
 def adaptive(dims):
@@ -882,8 +881,8 @@ LAYERS = [
     Row("F.max_pool1d", pooling(1, **MAX_POOL)),
     Row("F.max_pool2d", pooling(2, **MAX_POOL)),
     Row("F.avg_pool2d", pooling(2, count_include_pad=(True, False), divisor_override=(None, 3))),
-    Row("F.max_pool2d/wide", tiling),
-    Row("F.avg_pool2d/wide", tiling),
+    Row("F.max_pool2d/whole", one_window),
+    Row("F.avg_pool2d/whole", one_window),
     Row("F.adaptive_avg_pool1d", adaptive(1)),
     Row("F.adaptive_avg_pool2d", adaptive(2)),
     Row("F.adaptive_max_pool2d", adaptive(2)),

@@ -293,7 +293,7 @@ class Namespace:
         if n == 0.5:
             return xp.sqrt(x)
         if n in (-1, -2, -3, -4) and x.dtype.kind == "f":
-            return xp.raise_to(1 / x, -n)
+            return 1 / x if n == -1 else xp.raise_to(1 / x, -n)
         if n == -0.5:
             return 1 / xp.sqrt(x)
         return xp.copy(x, "K") if n == 1 else xp.power(x, n)

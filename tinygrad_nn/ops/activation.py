@@ -33,6 +33,21 @@ class LeakyRelu(Op):
         return xp.where(x > 0, grad, grad * slope)
 
 
+class Prelu(Op):
+    """`LeakyRelu` with slopes that are learned, so dy/dslope = min(x, 0)."""
+
+    floating = True
+
+    def forward(xp: XP, x: Array, slope: Array) -> Array:
+        return xp.where(x > 0, x, x * slope)
+
+    def backward_x(xp: XP, grad: Array, x: Array, slope: Array) -> Array:
+        return xp.where(x > 0, grad, grad * slope)
+
+    def backward_slope(xp: XP, grad: Array, x: Array) -> Array:
+        return grad * xp.clip(x, -math.inf, 0)
+
+
 class Hardtanh(Op):
     """y = x held between two bounds, so dy/dx is 1 strictly between them, and 0 elsewhere."""
 

@@ -92,7 +92,7 @@ class Power(Op):
         return xp.raise_to(x, n)
 
     def backward_x(xp: XP, grad: Array, x: Array, n: Array) -> Array:
-        return grad * (n * xp.raise_to(x, n - 1)) if n else xp.zeros_like(grad)
+        return (x if n == 2 else xp.raise_to(x, n - 1)) * n * grad if n else xp.zeros_like(grad)
 
 
 class Pow(Op):
@@ -106,6 +106,16 @@ class Pow(Op):
 
     def backward_b(xp: XP, grad: Array, a: Array, b: Array, y: Array) -> Array:
         return grad * y * xp.log(xp.where((a == 0) & (b >= 0), 1, a))
+
+
+class Exponential(Op):
+    """y = bˣ for a number b > 0, so dy/dx = y·log b."""
+
+    def forward(xp: XP, x: Array, b: Array) -> Array:
+        return b**x
+
+    def backward_x(xp: XP, grad: Array, y: Array, b: Array) -> Array:
+        return y * math.log(b) * grad
 
 
 class Remainder(Op):
@@ -281,6 +291,8 @@ def pow(input: Any, exponent: Any) -> Tensor:
         return apply(Power, input, exponent)
     if isinstance(input, int | float | np.generic):
         number = np.asarray(input).item()
+        if number > 0:
+            return apply(Exponential, exponent, number)
         input = constant(number, result_type([number, exponent._array]), exponent._xp)
     return apply(Pow, input, exponent)
 

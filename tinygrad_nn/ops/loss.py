@@ -65,6 +65,23 @@ class BinaryCrossEntropyWithLogits(Op):
         return -grad * x
 
 
+class Shortfall(Op):
+    """y[i, c] = max(0, margin - (x[i, t] - x[i, c])) for row i's label t, and 0 where c is t.
+
+    Each class that falls short gets its gradient, and t gets minus the sum of those.
+    """
+
+    floating = True
+
+    def forward(xp: XP, x: Array, is_label: Index, margin: float) -> Array:
+        bar = xp.sum(xp.where(is_label, x, 0), (1,), keepdims=True) - margin
+        return xp.where(is_label, 0, xp.clip(x - bar, 0, math.inf))
+
+    def backward(xp: XP, grad: Array, y: Array, is_label: Index) -> Array:
+        grad = xp.where(y != 0, grad, 0)
+        return xp.where(is_label, -xp.sum(grad, (1,), keepdims=True), grad)
+
+
 def _labels(xp: XP, op: str, x: Array, labels: Index, ignore: int) -> tuple[Index, Index | None]:
     """The labels with 0 for `ignore`, and the mask of those that count, which is None if all do."""
     message = f"{op}: label {{}} is out of range; use 0 to {x.shape[1] - 1}"

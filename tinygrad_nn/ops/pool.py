@@ -105,13 +105,9 @@ def _window(
     return window
 
 
-def _blocks(x: Tensor, window: Window) -> Tensor | None:
-    """x as [n, c, row, i, column, j], if large windows tile it: one reduction beats many taps."""
-    tiles = window.size == window.stride and window.dilation == (1, 1)
-    if math.prod(window.size) <= 16 or not tiles or any(map(any, window.padding)):
-        return None
-    (rows, columns), (i, j) = window.counts(x._array.shape[2:]), window.size
-    return x[:, :, : rows * i, : columns * j].reshape(*x.shape[:2], rows, i, columns, j)
+def _is_whole(x: Tensor, window: Window) -> bool:
+    """Whether the one window is the image, so that one reduction does the work of all the taps."""
+    return window.size == x._array.shape[2:] and window.padding == ((0, 0), (0, 0))
 
 
 def _max_pool(dims: int) -> Callable[..., Any]:
@@ -129,11 +125,11 @@ def _max_pool(dims: int) -> Callable[..., Any]:
         """The largest value in each window and, if asked, its index in the flattened image."""
         x = as_images(op, input, dims)
         window = _window(op, x, kernel_size, stride, padding, dilation, ceil_mode, dims)
-        if (blocks := _blocks(x, window)) is not None:
-            y = blocks.transpose(3, 4).flatten(4).max(4).values
-        else:
-            y = cast(apply(MaxPool, x, window), x.dtype)
-        y = as_given(y, input, dims)
+        if _is_whole(x, window):
+            found = x.flatten(2).max(2)[: 1 + return_indices]
+            y, *rest = (t.reshape(*input._array.shape[:-dims], *[1] * dims) for t in found)
+            return (y, *rest) if return_indices else y
+        y = as_given(cast(apply(MaxPool, x, window), x.dtype), input, dims)
         if not return_indices:
             return y
         winners = _stacked(x.detach().double(), window).argmax(-1, True)
@@ -174,8 +170,7 @@ def avg_pool2d(
     if not divisor_override and any(map(any, uncounted)):
         ones = x.new_ones(1, 1, *(side + 2 * n for side, n in zip(x.shape[2:], free)))
         divisor = apply(SumPool, ones, window._replace(padding=uncounted))
-    blocks = _blocks(x, window)
-    total = apply(SumPool, x, window) if blocks is None else blocks.sum((3, 5))
+    total = x.sum((2, 3), True) if _is_whole(x, window) else apply(SumPool, x, window)
     return as_given(total / divisor, input, 2)
 
 
@@ -188,9 +183,9 @@ def _adaptive(op: str, x: Tensor, output_size: Any, dims: int) -> Shape:
 
 
 def _even_window(x: Tensor, counts: Shape) -> Shape | None:
-    """The one window that gives these counts, if there is one."""
+    """The one small window that gives these counts, if there is one."""
     size, rest = zip(*map(divmod, x.shape[2:], counts))
-    return None if any(rest) else size
+    return None if any(rest) or math.prod(size) > 16 else size
 
 
 def _spans(x: Tensor, axis: int, count: int) -> list[tuple[Any, ...]]:
@@ -224,9 +219,7 @@ def adaptive_max_pool2d(input: Tensor, output_size: Any, return_indices: bool = 
     x = as_images("adaptive_max_pool2d", input, 2)
     counts = _adaptive("adaptive_max_pool2d", x, output_size, 2)
     if counts == (1, 1):
-        found = x.flatten(2).max(2)[: 1 + return_indices]
-        y, *rest = (t.reshape(*input.shape[:-2], 1, 1) for t in found)
-        return (y, *rest) if return_indices else y
+        return max_pool2d(input, x._array.shape[2:], return_indices=return_indices)
     if size := _even_window(x, counts):
         return max_pool2d(input, size, return_indices=return_indices)
     found = [x, _places(x).expand(x.shape)][: 1 + return_indices]

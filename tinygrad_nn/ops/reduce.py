@@ -57,6 +57,18 @@ class SumOfSquares(Op):
         return x * (2 * grad).reshape(kept(x.shape, axes))
 
 
+class Variance(Op):
+    """y = Σ(x - mean)² / freedom. The deviations sum to 0, so dy/dx = 2·(x - mean) / freedom."""
+
+    def forward(xp: XP, x: Array, axes: Axes, keepdims: bool, n: int, freedom: float) -> Array:
+        deviation = x - Mean.forward(xp, x, axes, True, n)
+        return SumOfSquares.forward(xp, deviation, axes, keepdims) / freedom
+
+    def backward(xp: XP, grad: Array, x: Array, axes: Axes, n: int, freedom: float) -> Array:
+        deviation = x - Mean.forward(xp, x, axes, True, n)
+        return SumOfSquares.backward(xp, grad / freedom, deviation, axes)
+
+
 class Prod(Op):
     """y = Π x[i], so x[i] gets the gradient times all the others.
 
@@ -198,9 +210,9 @@ def var(
     if input.dtype == float16:
         return cast(var(_roomy(input), dim, unbiased, keepdim, correction=correction), float16)
     axes = axes_of("var", dim, _floating("var", input).ndim)
-    freedom = _count(input, axes) - (unbiased if correction is None else correction)
-    deviation = input - mean(input, axes, True)
-    return apply(SumOfSquares, deviation, axes, keepdim) / builtins.max(freedom, 0)
+    n = _count(input, axes)
+    freedom = float(n - (unbiased if correction is None else correction))
+    return apply(Variance, input, axes, keepdim, n, builtins.max(freedom, 0))
 
 
 @numpy_names

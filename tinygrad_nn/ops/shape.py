@@ -131,7 +131,7 @@ def view(input: Tensor, *sizes: Any) -> Tensor:
             make_twins(storage, storage_of(y))
         else:
             input._array = mode.run(Reshape.forward, y._xp, y._array, input._array.shape)
-            make_view(y, Reshape, input, shape)
+            make_view(y, input, (Reshape, shape))
     return y
 
 

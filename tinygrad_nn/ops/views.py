@@ -25,22 +25,23 @@ if TYPE_CHECKING:
     from .._tensor import Tensor
 
 P = ParamSpec("P")
+View.apply = apply
 
 
 def apply_view(op: type[Op], x: Tensor, option: Any) -> Tensor:
     """Apply an op whose result is on x's memory, and remember how to cut it again."""
-    y = apply(op, x, option)
+    y, cut = apply(op, x, option), (op, option)
     if y._node is not None and 0 < y._array.size <= x._array.size:  # Not if it repeats elements.
-        y._node.cut = op, option  # type: ignore[attr-defined]
+        y._node.cut = cut  # type: ignore[attr-defined]
     sure = not op.reshapes or x._array.flags.c_contiguous
     if sure or x._xp.library.may_share_memory(x._array, y._array):
-        make_view(y, op, x, option)
+        make_view(y, x, cut)
     return y
 
 
-def make_view(y: Tensor, op: type[Op], x: Tensor, option: Any) -> None:
+def make_view(y: Tensor, x: Tensor, cut: tuple[type[Op], Any]) -> None:
     y._storage = share_storage(x)
-    y._view = View(x, functools.partial(apply, op), option, mode.grad_enabled)
+    y._view = View(x, cut, mode.grad_enabled)
 
 
 class Reshape(Op):
@@ -185,8 +186,8 @@ def _after_write(x: Tensor, base: Tensor, value: Any) -> Tensor:
     value = cast(value, x.dtype) if hasattr(value, "_array") else x.new_full((), value)
     if x._view is None:
         return apply(Overwrite, x, value)
-    if x._view.previous is None and x._view.cut.args == (Slice,):
-        return after_put(base, value, x._view.option)
+    if x._view.previous is None and x._view.cut[0] is Slice:
+        return after_put(base, value, x._view.cut[1])
     if not base.ndim:
         return apply(Overwrite, base, value.reshape(())) if x.numel() else base
     # Cut each axis's coordinates as the view was cut, to learn which positions it covers.

@@ -54,6 +54,11 @@ def sum(xp: XP, x: Array, axis: Axes | None = None, keepdims: bool = False) -> A
                 return _sum_over_rows(x)[None] if keepdims else _sum_over_rows(x)
             if axis == (1,) and x.shape[1] < SMALL < x.size:
                 return np.einsum("ij->i", x)[:, None] if keepdims else np.einsum("ij->i", x)
+        if x.size > 8 * SMALL and len(axis) == x.ndim and x.flags.forc:
+            flat, rest = x.ravel("K"), x.size % 256
+            lines = np.einsum("ij->i", flat[rest:].reshape(-1, 256))
+            total = _add_reduce(lines) + _add_reduce(flat[:rest])
+            return total.reshape((1,) * x.ndim) if keepdims else total
         if x.size > SMALL and (found := _as_matrix(x, axis)):
             matrix, side, order = found
             if side == 0 or matrix.shape[1] < SMALL:

@@ -7,6 +7,7 @@ import numpy as np
 from ..namespace import Array, Index
 
 _CHUNK = 8192  # Terms at a time, which bounds the dense matrix that stands for them.
+_BAND = 32
 
 
 def distinct(ids: Index, limit: int) -> tuple[Index, Index]:
@@ -59,16 +60,23 @@ def _totals(count: int, rows: Index, source: Array, picks: Index, weights: Array
         total = _terms(*some(chosen))
         add_rows(total, rows[others], *some(others))
         return total
-    used, columns = distinct(picks, len(source))
-    if count * len(used) <= 2 * len(rows) * source.shape[1]:  # Dense enough for a plain product.
-        matrix = np.zeros(count * len(used), source.dtype)
-        np.add.at(
-            matrix, rows * len(used) + columns, source.dtype.type(1) if weights is None else weights
-        )
-        total = matrix.reshape(count, -1) @ (
-            source if len(used) == len(source) else _terms(source, used, None)
-        )
+    (used, columns), width = distinct(picks, len(source)), source.shape[1]
+    if count * len(used) <= len(rows) * min(2 * width, 128):  # Dense enough for a plain product.
+        matrix, one = np.zeros(count * len(used), source.dtype), source.dtype.type(1)
+        np.add.at(matrix, rows * len(used) + columns, one if weights is None else weights)
+        factor = source if len(used) == len(source) else _terms(source, used, None)
+        total = matrix.reshape(count, -1) @ factor
         if not np.isnan(total.max()):  # 0·inf would have spread NaN around.
             return total
-    order = rows.argsort(kind="stable")
-    return np.add.reduceat(_terms(*some(order)), np.diff(rows[order], prepend=-1).nonzero()[0], 0)
+    order = rows.astype(np.int16).argsort(kind="stable")  # A radix sort. A chunk's rows fit.
+    rows = rows[order]
+    if width >= _BAND:  # Once sorted, a band of rows has its terms together: a small product.
+        total = np.empty((count, width), source.dtype)
+        starts = rows.searchsorted(np.arange(0, count + _BAND, _BAND))
+        for first, start, stop in zip(range(0, count, _BAND), starts, starts[1:]):
+            band = total[first : first + _BAND]
+            matrix = rows[start:stop] == np.arange(first, first + len(band))[:, None]
+            np.matmul(matrix.astype(source.dtype), _terms(*some(order[start:stop])), band)
+        if not np.isnan(total.max()):
+            return total
+    return np.add.reduceat(_terms(*some(order)), np.diff(rows, prepend=-1).nonzero()[0], 0)

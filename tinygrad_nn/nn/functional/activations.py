@@ -116,7 +116,7 @@ def _per_channel(op: str, input: Tensor, values: Tensor) -> Tensor:
 
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     """x where x > 0, and weight·x elsewhere. The weight has one value, or one per channel."""
-    return input.relu() + _per_channel("prelu", input, weight) * input.clamp(max=0)
+    return apply(activation.Prelu, input, _per_channel("prelu", input, weight))
 
 
 def srelu(

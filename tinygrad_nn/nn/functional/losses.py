@@ -21,6 +21,7 @@ from ...ops.loss import (
     BinaryCrossEntropyWithLogits,
     CrossEntropy,
     Nll,
+    Shortfall,
     SmoothL1,
 )
 from ...ops.views import broadcasts_to, grids
@@ -210,14 +211,18 @@ def _labelled(op: str, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor, t
     return rows, target.long() if target.ndim == 1 else target.long().reshape(len(rows)), shape
 
 
+def _check_labels(op: str, labels: Tensor, classes: int) -> None:
+    check_range(labels, 0, classes, f"{op}: label {{}} is out of range; use 0 to {classes - 1}")
+
+
 def _pick(op: str, rows: Tensor, labels: Tensor) -> Tensor:
     """rows[i, labels[i]], as a column."""
-    classes = rows.shape[1]
-    check_range(labels, 0, classes, f"{op}: label {{}} is out of range; use 0 to {classes - 1}")
+    _check_labels(op, labels, rows.size(1))
     return apply(Take, rows, grids((len(rows), 1), rows._xp)[0], labels.unsqueeze(1))
 
 
-def _is_label(rows: Tensor, labels: Tensor) -> Tensor:
+def _is_label(op: str, rows: Tensor, labels: Tensor) -> Tensor:
+    _check_labels(op, labels, rows.size(1))
     return labels.unsqueeze(1) == grids((rows.size(1),), rows._xp)[0]
 
 
@@ -340,12 +345,12 @@ def multi_margin_loss(
     if p not in (1, 2):
         raise ValueError(f"{op}: p must be 1 or 2, not {p}")
     rows, labels, shape = _labelled(op, input, target)
-    true = _is_label(rows, labels)
-    shortfall = (margin - _pick(op, rows, labels) + rows).relu().masked_fill(true, 0)
+    true = _is_label(op, rows, labels)
+    shortfall = apply(Shortfall, rows, true, float(margin))
     loss = (shortfall if p == 1 else shortfall.square()).mean(1)
     if weight is not None:
         loss = loss * _by_class(op, true, weight).sum(1)
-    return _reduce(op, loss.reshape(shape), reduction)
+    return _reduce(op, loss if len(shape) == 1 else loss.reshape(shape), reduction)
 
 
 def _lead(op: str, scores: Tensor, target: Tensor) -> Tensor:
@@ -354,7 +359,7 @@ def _lead(op: str, scores: Tensor, target: Tensor) -> Tensor:
     if rows.shape[1] < 2:
         raise ShapeError(f"{op}: shape {tuple(scores.shape)} has under 2 classes; use hinge_loss")
     rows = rows if rows.is_floating_point() else rows.float()
-    rival = rows.masked_fill(_is_label(rows, labels), -math.inf).amax(1, True)
+    rival = rows.masked_fill(_is_label(op, rows, labels), -math.inf).amax(1, True)
     return (_pick(op, rows, labels) - rival).reshape(shape)
 
 
