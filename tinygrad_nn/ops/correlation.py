@@ -61,9 +61,10 @@ def _by_windows(
     """
     (batch, *counts, outputs), channels = y.shape, weight.shape[0 if depthwise else 1]
     share, matrix = (channels, *window.size), weight.reshape(outputs, -1)
-    out = xp.empty((batch, *sides, channels), y.dtype)
     if channels < 8:  # So few make too short a run to be last.
         out = channels_last(xp, xp.empty((batch, channels, *sides), y.dtype))
+    else:
+        out = xp.empty((batch, *sides, channels), y.dtype)
     lines = list(map(_apart, counts, *window[:3]))
     step = max(_WORKSPACE // math.prod((*counts, *share)), 1)
     for images in (slice(n, n + step) for n in range(0, batch, step)):

@@ -16,6 +16,7 @@ from .arguments import sizes_of
 from .op import Op
 from .recorder import RECORDER
 from .views import write
+from .window import channels_first, channels_last
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -28,13 +29,13 @@ def _normalised(x: Tensor, weight: Any, bias: Any, eps: float, axes: Axes) -> tu
     return y if bias is None else y + bias, mean, variance
 
 
-def _channels_last(xp: XP, x: Array) -> tuple[Array, Axes]:
-    """A view of x[n, c, ...] as [n, ..., c], and all its axes but the channels."""
-    return xp.transpose(x, (0, *range(2, x.ndim), 1)), tuple(range(x.ndim - 1))
+def _by_channel(xp: XP, x: Array) -> tuple[Array, Axes]:
+    """x with its channels last, and all its other axes."""
+    return channels_last(xp, x), tuple(range(x.ndim - 1))
 
 
-def _channels_second(xp: XP, x: Array) -> Array:
-    return x if x.ndim == 2 else xp.transpose(x, (0, x.ndim - 1, *range(1, x.ndim - 1)))
+def _scale(xp: XP, weight: Array | None, variance: Array, eps: float) -> Array:
+    return (1 if weight is None else weight) / xp.sqrt(variance + eps)
 
 
 class BatchNorm(Op):
@@ -48,33 +49,33 @@ class BatchNorm(Op):
     outputs = 3
 
     def definition(x: Any, weight: Any, bias: Any, eps: float) -> tuple[Tensor, ...]:
-        x, axes = _channels_last(RECORDER, x)
+        x, axes = _by_channel(RECORDER, x)
         y, mean, variance = _normalised(x, weight, bias, eps, axes)
-        return _channels_second(RECORDER, y), mean, variance
+        return channels_first(RECORDER, y), mean, variance
 
     def forward(
         xp: XP, x: Array, weight: Array | None, bias: Array | None, eps: float
     ) -> tuple[Array, ...]:
-        x, axes = _channels_last(xp, x)
+        x, axes = _by_channel(xp, x)
         n = math.prod(x.shape[:-1]) or 1
         mean = xp.sum(x, axes) / n
         centred = xp.scale_and_shift(x, None, -mean)
         variance = xp.sum_of_products(centred, centred, axes).reshape(mean.shape) / n
-        scale = (1 if weight is None else weight) / xp.sqrt(variance + eps)
+        scale = _scale(xp, weight, variance, eps)
         y = xp.scale_and_shift(centred, scale, bias)
-        return _channels_second(xp, y), mean, variance, centred
+        return channels_first(xp, y), mean, variance, centred
 
     def backward(
         xp: XP, grads: Any, centred: Array, weight: Array, variance: Array, eps: float
     ) -> tuple[Array, ...]:
-        grad, axes = _channels_last(xp, grads[0])  # The statistics only feed running averages.
+        grad, axes = _by_channel(xp, grads[0])  # The statistics only feed running averages.
         n, precision = math.prod(grad.shape[:-1]) or 1, 1 / xp.sqrt(variance + eps)
         dbias = xp.sum(grad, axes)
         dweight = xp.sum_of_products(grad, centred, axes).reshape(dbias.shape) * precision
         dx = xp.scale_and_shift(centred, dweight * precision / -n, dbias / -n)
         dx += grad
         dx = xp.scale_and_shift(dx, precision if weight is None else precision * weight, None)
-        return _channels_second(xp, dx), dweight, dbias
+        return channels_first(xp, dx), dweight, dbias
 
 
 class FrozenBatchNorm(Op):
@@ -91,22 +92,22 @@ class FrozenBatchNorm(Op):
         variance: Array,
         eps: float,
     ) -> Array:
-        scale = (1 if weight is None else weight) / xp.sqrt(variance + eps)
+        scale = _scale(xp, weight, variance, eps)
         shift = -mean * scale if bias is None else bias - mean * scale
-        return _channels_second(xp, xp.scale_and_shift(_channels_last(xp, x)[0], scale, shift))
+        return channels_first(xp, xp.scale_and_shift(channels_last(xp, x), scale, shift))
 
     def backward_x(xp: XP, grad: Array, weight: Array, variance: Array, eps: float) -> Array:
-        scale = (1 if weight is None else weight) / xp.sqrt(variance + eps)
-        return _channels_second(xp, xp.scale_and_shift(_channels_last(xp, grad)[0], scale, None))
+        scale = _scale(xp, weight, variance, eps)
+        return channels_first(xp, xp.scale_and_shift(channels_last(xp, grad), scale, None))
 
     def backward_weight(
         xp: XP, grad: Array, x: Array, mean: Array, variance: Array, eps: float
     ) -> Array:
-        (grad, axes), centred = _channels_last(xp, grad), _channels_last(xp, x)[0] - mean
+        (grad, axes), centred = _by_channel(xp, grad), channels_last(xp, x) - mean
         return xp.sum_of_products(grad, centred, axes).reshape(mean.shape) / xp.sqrt(variance + eps)
 
     def backward_bias(xp: XP, grad: Array) -> Array:
-        return xp.sum(*_channels_last(xp, grad))
+        return xp.sum(*_by_channel(xp, grad))
 
 
 class LayerNorm(Op):

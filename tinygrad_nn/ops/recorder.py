@@ -19,9 +19,8 @@ class Recorder:
     array_type = None
 
     def __init__(self) -> None:
-        for name in ("exp", "expm1", "log", "log1p", "erf", "sigmoid"):
-            setattr(self, name, getattr(transcendental, name))
-        for name in ("sin", "cos", "sinh", "cosh", "tanh"):
+        trigonometry = ("sin", "cos", "sinh", "cosh", "tanh")
+        for name in ("exp", "expm1", "log", "log1p", "erf", "sigmoid", *trigonometry):
             setattr(self, name, getattr(transcendental, name))
         for name in ("sqrt", "abs", "sign", "maximum", "minimum", "where", "floor_divide"):
             setattr(self, name, getattr(elementwise, name))

@@ -103,8 +103,9 @@ def padded(x: Tensor, window: Window, value: float = 0) -> Tensor:
 
 
 def channels_last(xp: XP, x: Array) -> Array:
-    return xp.transpose(x, (0, 2, 3, 1))
+    """A view of x[n, c, ...] as [n, ..., c]."""
+    return xp.transpose(x, (0, *range(2, x.ndim), 1))
 
 
 def channels_first(xp: XP, x: Array) -> Array:
-    return xp.transpose(x, (0, 3, 1, 2))
+    return x if x.ndim == 2 else xp.transpose(x, (0, x.ndim - 1, *range(1, x.ndim - 1)))
