@@ -13,6 +13,7 @@ import pytest
 
 import tinygrad_nn as tn
 from tests.compiler.compare import assert_same, values
+from tinygrad_nn import nn, optim
 from tinygrad_nn.errors import CompileWarning
 
 CALLS = 12
@@ -94,10 +95,6 @@ def op(expression):
 
 FOLLOWED = {
     "a global": changing("k = 2", "k", "globals()['k'] = 3"),
-    "a global in eval()": changing("k = 2", "eval('k')", "globals()['k'] = 3"),
-    "a global in builtins.eval()": changing(
-        "import builtins\nk = 2", "builtins.eval('k')", "globals()['k'] = 3"
-    ),
     "the sign of zero": changing("k = 0.0", "1 / (x * k)", "globals()['k'] = -0.0"),
     "a number whose repr hides the change": changing(
         "class F(float): __repr__ = lambda self: 'F'\nk = F(2)", "+k", "globals()['k'] = F(3)"
@@ -132,6 +129,53 @@ FOLLOWED = {
     "a format string": changing("class C: k = 2\nc = C()", "int('{.k}'.format(c))", "C.k = 3"),
     "reloaded code": changing("f, g = lambda: 2, lambda: 3", "f()", "f.__code__ = g.__code__"),
     "a default": changing("def f(k=2): return k", "f()", "f.__defaults__ = (3,)"),
+    "a cached object": changing(
+        "f = functools.cache(lambda: argparse.Namespace(k=2)); f()", "f().k", "f().k = 3"
+    ),
+    "a cache that is filled again": changing(
+        "c = [2]; f = functools.lru_cache(4)(lambda: [c[0]]); f()",
+        "f()[0]",
+        "c[0] = 3; f.cache_clear(); f()",
+    ),
+    "the environment": changing(
+        "import os; os.environ['TEST_K'] = '2'",
+        "int(os.getenv('TEST_K'))",
+        "os.environ['TEST_K'] = '3'",
+    ),
+    "the same function in two modules": changing(
+        "a, b = dict(k=2), dict(k=2)\nfor scope in a, b: exec('def f(): return k', scope)\n"
+        "f, g = a['f'], b['f']",
+        "(f() + g())",
+        "b['k'] = 3",
+    ),
+    "a module named like a library": changing(
+        "c = types.ModuleType('code'); exec('k = 2\\ndef f(): return k', vars(c))",
+        "c.f()",
+        "c.k = 3",
+    ),
+    "a global that hides a builtin": changing("", "max(1, 2)", "globals()['max'] = min"),
+    "a tensor's first attribute": changing("t = tn.ones(1)", "getattr(t, 'k', 2)", "t.k = 3"),
+    "one attribute swapped for another": changing(
+        "class C: k = 2\nc = C(); c.j = 0", "c.k", "del c.j; c.k = 3"
+    ),
+    "an object's class": changing(
+        "class C: k = 2\nclass D: k = 3\nc = C()", "c.k", "c.__class__ = D"
+    ),
+    "an object's dict": changing("class C: pass\nc = C(); c.k = 2", "c.k", "c.__dict__ = {'k': 3}"),
+    "namespaces that are compared": changing(
+        "c, d = (types.SimpleNamespace(k=2) for _ in 'cd')", "(c == d)", "c.k = 3"
+    ),
+    "a library's object": changing(
+        "c = collections.ChainMap({}, {'k': 2})", "c['k']", "c.maps[0]['k'] = 3"
+    ),
+    "a special method's closure": changing(
+        "c = (lambda k: type('C', (), {'__float__': lambda self: k[0], 'k': k})())([2.0])",
+        "float(c)",
+        "c.k[0] = 3.0",
+    ),
+    "a subclass of an abstract class": changing(
+        "import abc\nclass A(abc.ABC): pass", "isinstance(x, A)", "A.register(tn.Tensor)"
+    ),
     "a cached tensor": changing("f = functools.cache(tn.ones)", "f(3)", "f(3).mul_(2)"),
     "a weak reference": changing("class C: k = 2\nc = weakref.ref(C)", "c().k", "C.k = 3"),
     "a dict's values": changing("d = {1: 2}; v = d.values()", "sum(v)", "d[1] = 3"),
@@ -263,6 +307,46 @@ ORDINARY = {
         between(0)
         def step(x): return x * k
     """,
+    "a print and a log that are not reached": """
+        import logging, math
+        log, verbose = logging.getLogger("quiet"), False
+        log.debug("a start")
+        def step(x):
+            if verbose:
+                print(x)
+            log.debug("a step")
+            return train(x / math.sqrt(x.size(-1)))
+    """,
+    "layers by computed names, beside NumPy": """
+        def step(x):
+            for i in range(3): x = getattr(model, f"{i}")(x) / np.sqrt(np.prod(x.shape))
+            return train(x.detach().expand(2, 3))
+    """,
+    "a dataclass, a path and a context manager": """
+        import contextlib, pathlib
+        @dataclasses.dataclass(frozen=True)
+        class Config:
+            k: float = 2.0
+            folder: pathlib.Path = pathlib.Path("runs")
+        @contextlib.contextmanager
+        def block():
+            try: yield
+            finally: pass
+        config = Config()
+        def step(x):
+            with contextlib.nullcontext(), block():
+                return train(x * config.k), f"{config.k:.1f} {tuple(x.shape)}"
+    """,
+    "clipping, and a schedule of one's own": """
+        import math
+        scheduler = optim.lr_scheduler.LambdaLR(opt, lambda i: math.cos(i / 20))
+        def step(x):
+            opt.zero_grad()
+            model(x).square().mean().backward()
+            nn.utils.clip_grad_norm_(model.parameters(), 0.1)
+            opt.step()
+            scheduler.step()
+    """,
     "NumPy for constants": """
         def step(x): return train(x / np.sqrt(3) * getattr(x, "ndim"))
         def between(i): np.random.rand(), random.random()
@@ -342,6 +426,60 @@ EAGER = {
         "the lengths of a packed sequence",
     ),
     "printing": ("def step(x): return str(x)", "print"),
+    "print": ("def step(x): return print(end=''), -x", "print"),
+    "a clock": ("import time\ndef step(x): return x * (time.time() > 0)", "time.time"),
+    "a clock, called from C": (
+        "import time\nf = functools.partial(time.time)\ndef step(x): return x * (f() > 0)",
+        "does more than compute",
+    ),
+    "a date": ("import datetime\ndef step(x): return x * datetime.date.today().year", "date"),
+    "a file": ("import os\ndef step(x): return x * len(open(os.devnull).read())", "open"),
+    "eval": (changing("k = 2", "eval('k')", "globals()['k'] = 3"), "eval"),
+    "a context variable": (
+        changing(
+            "import contextvars as v; c = v.ContextVar('c', default=2)", "c.get()", "c.set(3)"
+        ),
+        "ContextVar",
+    ),
+    "a fresh generator": ("def step(x): return x * np.random.RandomState(0).rand()", "RandomState"),
+    "a function's globals": (
+        changing("k = 2", "train.__globals__['k']", "globals()['k'] = 3"),
+        "__globals__",
+    ),
+    "a part of this package that is not array work": (
+        "from tinygrad_nn.utils.data import TensorDataset as T\nd = T(tn.ones(2))\n"
+        "def step(x): return x * len(d)",
+        "TensorDataset",
+    ),
+    "an array that is changed after its use": (
+        "def step(x):\n a = np.zeros(3)\n y = x + tn.tensor(a)\n a[0] = 1\n return y",
+        "changes a NumPy array",
+    ),
+    "an array that a tensor writes to": (
+        "a = np.zeros(3, 'f'); t = tn.from_numpy(a)\n"
+        "def step(x):\n t.copy_(x[0] > 0.95)\n return x * float(a.sum())",
+        "share",
+    ),
+    "a rate that seldom changes, read inside": (
+        "scheduler = optim.lr_scheduler.StepLR(opt, 6)\n"
+        "def step(x): return train(x), scheduler.step(), dict(opt.param_groups[0])['lr']",
+        "can read the rate",
+    ),
+    "a schedule that sets something else": (
+        """
+        def rate(i):
+            if i > 6: model[1].p = 0.0
+            return 1
+        scheduler = optim.lr_scheduler.LambdaLR(opt, rate)
+        def step(x): return scheduler.step(), train(x)
+        """,
+        "assigns to state",
+    ),
+    "an error that is caught only later": (
+        "def step(x):\n try: return x[(x[0, :1] < -0.9).long() * 9]\n"
+        " except IndexError: return -x[:1]",
+        "catches",
+    ),
     "a mask": ("def step(x): return x[x > 0]", "shape that depends on values"),
     "a counter": ("n = 0\ndef step(x):\n global n\n n += 1\n return x * n", "changes n"),
     "a new global": (
@@ -373,15 +511,15 @@ EAGER = {
         "model.h = tn.zeros(3)\ndef step(x):\n model.h = model.h + x\n return model.h",
         "model.h",
     ),
-    "np.random": ("def step(x): return x * np.random.rand()", "random state"),
-    "random": ("def step(x): return x * random.random()", "random state"),
+    "np.random": ("def step(x): return x * np.random.rand()", "np.random.rand"),
+    "random": ("def step(x): return x * random.random()", "random.random, a Random"),
     "an import inside": (
         "def step(x):\n from random import random as draw\n return x * draw()",
-        "random state",
+        "a Random",
     ),
     "a NumPy generator": (
         "g = np.random.default_rng(0)\ndef step(x): return x * g.random()",
-        "random state of g",
+        "g, a Generator",
     ),
     "a new NumPy generator": (
         "def step(x): return x * np.random.default_rng(0).random()",
@@ -391,14 +529,14 @@ EAGER = {
         "a = np.zeros(3)\ndef step(x):\n a[0] += 1\n return x * a",
         "changes a",
     ),
-    "an iterator": ("c = itertools.count()\ndef step(x): return x * next(c)", "iterator, c"),
+    "an iterator": ("c = itertools.count()\ndef step(x): return x * next(c)", "c, a count"),
     "an iterator's method": (
         "c = itertools.count().__next__\ndef step(x): return x * c()",
-        "iterator, c",
+        "c, a count",
     ),
     "a thread's own state": (
         "c = threading.local(); c.k = 2\ndef step(x): return x * c.k",
-        "thread to thread",
+        "c, a _local",
     ),
     "a caught error": (
         "def step(x):\n try: return x[x.argmax()[None]]\n except IndexError: return -x[:1]",
@@ -407,7 +545,7 @@ EAGER = {
     "reseeding": ("def step(x):\n tn.manual_seed(1)\n return x + tn.rand(3)", "manual_seed"),
     "a scheduled rate, read inside": (
         SCHEDULER + "def step(x): return train(x), scheduler.step(), opt.param_groups[0]['lr']",
-        "['lr']",
+        "can read the rate",
     ),
     "the scheduler's rate": (
         SCHEDULER + "def step(x): return train(x), scheduler.step(), scheduler.get_last_lr()",
@@ -424,7 +562,7 @@ EAGER = {
     ),
     "the step count": (
         "def step(x): return train(x) * opt.state[model[0].bias]['step']",
-        "['step']",
+        "changes opt.state",
     ),
     "a new optimizer": (
         "def step(x): return train(x, optim.SGD(model.parameters(), 0.1))",
@@ -444,7 +582,7 @@ EAGER = {
         step = train
         def between(i): return seen
         """,
-        "seen['y']",
+        "changes seen",
     ),
     "a global that never settles": (
         "k = 0\ndef step(x): return x * k\ndef between(i): globals()['k'] += 1",
@@ -487,3 +625,83 @@ def test_what_cannot_be_replayed_runs_eagerly_with_one_warning_that_says_why(nam
     assert cause in str(warning.message)
     assert warning.filename == "<string>"
     assert stats.replays == 0 < stats.eager
+
+
+@pytest.mark.parametrize(
+    "owner, name",
+    [(nn.Tanh, "forward"), (nn.Tanh, "__call__"), (tn.Tensor, "__neg__"), (tn, "exp")],
+)
+def test_a_patch_to_this_package_is_followed(owner, name, monkeypatch):
+    layer, x = nn.Tanh(), tn.ones(2)
+
+    def function(x):
+        return tn.exp(-layer(x))
+
+    step = tn.compile(function, fuse=False)
+    before = [step(x) for _ in range(3)][-1]
+    monkeypatch.setattr(owner, name, lambda *args: args[-1] * 2)
+    assert not tn.equal(function(x), before)
+    assert_same([step(x), step(x)], [function(x)] * 2)
+    assert step.stats.replays == 3
+
+
+def test_a_column_of_a_table_is_read_afresh():
+    frame = pytest.importorskip("pandas").DataFrame({"k": [1.0]})
+    step = tn.compile(lambda x: x * tn.tensor(frame["k"].values), fuse=False)
+    with pytest.warns(CompileWarning):
+        for k in (1.0, 1.0, 1.0, 1.0, 2.0):
+            frame["k"] = [k]
+            assert step(tn.ones(1)).item() == k
+
+
+def test_a_schedule_that_changes_the_model_in_a_replay_is_an_error():
+    model = nn.Linear(1, 1)
+    optimizer = optim.SGD(model.parameters())
+    scheduler = optim.lr_scheduler.LambdaLR(optimizer, lambda i: i < 4 or bool(model.eval()))
+    step = tn.compile(lambda x: (scheduler.step(), x * model.training), fuse=False)
+    with pytest.raises(RuntimeError, match=r"changed model\.training in the middle"):
+        for _ in range(5):
+            step(tn.ones(1))
+
+
+def test_a_tensor_rate_that_the_step_writes_takes_effect_at_once(fuse, must_replay):
+    w, rate = nn.Parameter(tn.zeros(1)), tn.tensor(1.0)
+    optimizer = optim.SGD([w], lr=rate)
+
+    @tn.compile(fuse=fuse)
+    def step(x):
+        rate.mul_(0.5)
+        optimizer.zero_grad()
+        (w * x).sum().backward()
+        optimizer.step()
+
+    for _ in range(6):
+        step(tn.ones(1))
+    assert (w.item(), step.stats.replays) == (2**-6 - 1, 4)
+
+
+def test_a_common_shape_replays_after_many_rare_ones():
+    step = tn.compile(lambda scale, batch: batch.sum() * scale, fuse=False)
+    with pytest.warns(CompileWarning, match="shape or kind of batch changed again; pad it"):
+        for n in [*range(1, 12), *[32] * 200]:
+            step(2, tn.ones(n))
+    assert step.stats.replays > 190
+
+
+@pytest.mark.parametrize("sizes", [list(range(1, 13)) * 30, np.repeat(range(1, 41), 9).tolist()])
+def test_shapes_that_keep_changing_are_seldom_traced(sizes):
+    step = tn.compile(lambda x: x.sum(), fuse=False)
+    with pytest.warns(CompileWarning):
+        for n in sizes:
+            assert step(tn.ones(n)).item() == n
+    assert step.stats.traces <= 9
+
+
+def test_any_failure_to_build_kernels_falls_back_unless_fusion_was_asked_for(monkeypatch):
+    native = pytest.importorskip("tinygrad_nn.compiler.native")
+    monkeypatch.setattr(native, "bundle", lambda steps: 1 / 0)
+    x, step, strict = tn.ones(2), tn.compile(lambda x: -x), tn.compile(lambda x: -x, fuse=True)
+    with pytest.warns(RuntimeWarning, match="without fusion"):
+        assert [step(x).sum().item() for _ in range(3)] == [-2] * 3
+    with pytest.raises(ZeroDivisionError):
+        strict(x), strict(x)

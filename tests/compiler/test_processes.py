@@ -94,3 +94,22 @@ for name in ("a product of transposes", "sums of rows and columns", "a transpose
 print(machine.LANES, machine.THREADS)
 """
     assert output(start(script)) == "8 3"
+
+
+@pytest.mark.parametrize(
+    "files, cores",
+    [
+        ({"cpu.max": "max 100000"}, float("inf")),
+        ({"cpu.max": "150000 100000"}, 1.5),
+        ({"a/cpu.max": "200000 100000", "a/b/cpu.max": "400000 100000"}, 2),
+        ({"cpu/cpu.cfs_quota_us": "300000", "cpu/cpu.cfs_period_us": "100000"}, 3),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, float("inf")),
+    ],
+)
+def test_a_containers_quota_limits_the_team(files, cores, tmp_path):
+    from tinygrad_nn.compiler.native.machine import cpu_quota
+
+    for name, text in (files | {"own": "0::/a/b"}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert cpu_quota(tmp_path, tmp_path / "own") == cores

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import tinygrad_nn as tn
 from tests.compiler.compare import assert_same, values
 from tinygrad_nn import nn, optim
-from tinygrad_nn.compiler import compiled
+from tinygrad_nn.compiler import traces
 from tinygrad_nn.nn import functional as F
 from tinygrad_nn.optim import lr_scheduler
 
@@ -197,7 +197,7 @@ def names(table):
 @pytest.fixture
 def no_limit_on_traces():
     """A run with many kinds of change would pass the limit, and not be a test of replay."""
-    with mock.patch.object(compiled, "MOST_TRACES", 100):
+    with mock.patch.object(traces, "MOST_TRACES", 100):
         yield
 
 

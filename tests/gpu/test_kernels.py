@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 import tinygrad_nn as tn
-import tinygrad_nn.mode as engine
 from tests.gpu.steps import SMALL, workload
 from tinygrad_nn.backend.devices import namespace
 from tinygrad_nn.compiler import cuda as fusion
 from tinygrad_nn.compiler.members import KINDS, SERIES
-from tinygrad_nn.variable import wrap
+from tinygrad_nn.ops.apply import apply
+from tinygrad_nn.ops.op import Op
 
 EDGES = {
     "float32": [math.nan, -math.inf, -2.5, 0, 0.5, 1.5, math.inf],
@@ -70,14 +70,17 @@ def every_formula(dtype, device):
         and (name not in SERIES or dtype == "float32")
     ]
 
-    def on_arrays(xp, *arrays):
-        counts = [sum(f"{{{i}}}" in fusion.FORMULAS[name] for i in range(3)) for name in names]
-        results = [getattr(xp, name)(*arrays[:n]) for name, n in zip(names, counts)]
-        return [*results, xp.astype(arrays[0], np.dtype(bool)), xp.astype(arrays[0], tn.float32)]
+    counts = [sum(f"{{{i}}}" in fusion.FORMULAS[name] for i in range(3)) for name in names]
+
+    class Formulas(Op):
+        outputs = len(names) + 2
+
+        def forward(xp, *arrays):
+            results = [getattr(xp, name)(*arrays[:n]) for name, n in zip(names, counts)]
+            return *results, xp.astype(arrays[0], tn.bool), xp.astype(arrays[0], tn.float32)
 
     def function(*tensors):
-        results = engine.mode.run(on_arrays, tensors[0]._xp, *(x._array for x in tensors))
-        return list(map(wrap, results))
+        return apply(Formulas, *tensors)
 
     triples = np.array(list(itertools.product(EDGES[dtype], repeat=3)), dtype)
     return function, [tn.tensor(column, device=device) for column in triples.T]

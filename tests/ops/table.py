@@ -864,7 +864,10 @@ def recurrent(name, gates, **choices):
         layer, names = module(T, name, x.shape[-1], weights[1].shape[1], **options)
         for key, weight in zip(names, weights, strict=True):
             setattr(layer, key, weight)
-        return layer(x, state)
+        outputs = layer(x, state)
+        for key in names:  # A function that leaves a change behind would not be replayed.
+            delattr(layer, key)
+        return outputs
 
     return Row(f"nn.{name}", arguments, function=function)
 

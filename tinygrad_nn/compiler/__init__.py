@@ -1,7 +1,7 @@
 """`compile`: trace a function's real calls, then replay them with no graph bookkeeping.
 
-compiled.py decides what each call does. trace.py and tracer.py record one, as the steps of
-program.py, while reach.py finds the Python state that it depends on, for guards.py to watch.
+compiled.py decides what each call does. capture/ and tracer.py record one, as the steps of
+program.py, and guard the Python state that it depends on.
 passes.py improves the steps, emit.py writes them out, and replay.py runs them.
 
 To fuse steps, members.py says what each does to one element, and schedule.py gathers those into

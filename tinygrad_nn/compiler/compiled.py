@@ -12,17 +12,15 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from .._tensor import Tensor
 from ..errors import CompileWarning
 from ..mode import mode
 from ..nn import Module
-from .arguments import Arguments, tensor_names
-from .guards import Guards
-from .reach import Wrapper
+from .capture.arguments import Arguments
+from .capture.reach import Wrapper
+from .capture.trace import Trace
 from .replay import Replay
-from .trace import Trace
+from .traces import MOST_TRACES, Entry, Traces
 
-MOST_TRACES = 8
 MOST_UNSETTLED = 3  # Traces in a row with side effects. A first call or two may set things up.
 
 
@@ -36,32 +34,21 @@ class Stats:
     reason: str | None = None
 
 
-class Eager:
-    """A trace that cannot be replayed. While its guards hold, tracing again would not help."""
-
-    def __init__(self, guards: Guards) -> None:
-        self.guards = guards
-
-    def mismatch(self, arguments: list[Tensor]) -> str | None:
-        return self.guards.broken()
-
-
 class Compiled(Wrapper):
     """What `compile` returns for a function."""
 
     # Its own state is in slots, and `__dict__` holds what users set on it, which must be guarded.
     __slots__ = (
-        "fuse", "stats", "_traces", "_latest", "_held", "_unsettled", "_warned", "_busy",
-        "__dict__", "__weakref__",
+        "fuse", "stats", "_traces", "_latest", "_unsettled", "_warned", "_busy", "__dict__",
+        "__weakref__",
     )  # fmt: skip
 
     def __init__(self, function: Callable[..., Any], fuse: bool | None) -> None:
         functools.update_wrapper(self, function, updated=())
         vars(self).update(vars(function) if inspect.isfunction(function) else {})
         self.function, self.fuse, self.stats = function, fuse, Stats()
-        self._traces: dict[Any, list[Replay | Eager]] = {}
+        self._traces = Traces()
         self._latest: Replay | None = None
-        self._held: list[Any] = []  # The objects whose ids are in keys, so that none is reused.
         self._unsettled, self._warned = 0, False
         self._busy = threading.Lock()
 
@@ -71,65 +58,64 @@ class Compiled(Wrapper):
         if not self._busy.locked():  # A program's memory serves one call at a time.
             with self._busy:
                 call = Arguments(args, kwargs)
-                found = self._find(call)
-                if type(found) is Replay:
+                found = self._traces.find(call)
+                if not isinstance(found, Entry):
+                    if self._may_trace(call, found):
+                        return self._trace(call)
+                elif found.replay is not None:
                     self.stats.replays += 1
-                    self._latest, self._unsettled = found, 0
-                    return found(call.tensors)
-                if type(found) is str and self._may_trace(found):
-                    return self._trace(call, args, kwargs)
+                    self._latest, self._unsettled = found.replay, 0
+                    return found.replay(call.tensors)
         self.stats.eager += 1
         return self.function(*args, **kwargs)
 
-    def _find(self, call: Arguments) -> Replay | Eager | str:
-        """The trace that applies to a call, or else what has changed since the last one used."""
-        traces, change = self._traces.get(call.key, []), "the kind or value of an argument"
-        for known in traces:
-            why = known.mismatch(call.tensors)
-            if why is None:
-                if known is not traces[0]:  # A miss costs more than a hit: try this one first.
-                    traces.remove(known)
-                    traces.insert(0, known)
-                return known
-            if known is traces[0]:
-                change = why
-        return change
-
-    def _may_trace(self, change: str) -> bool:
-        if sum(map(len, self._traces.values())) >= MOST_TRACES:
-            self._warn(f"it was traced {MOST_TRACES} times, and {change} changed again")
+    def _may_trace(self, call: Arguments, change: str | None) -> bool:
+        if self._unsettled >= MOST_UNSETTLED:
             return False
-        return self._unsettled < MOST_UNSETTLED
+        if self._traces.make_room(call.key):
+            return True
+        if not self._warned:
+            remedy = "keep it in a tensor, and change that in place"
+            if change is None:
+                arguments = call.by_name(self.function)
+                name = self._traces.varying_argument(arguments)
+                change, remedy = f"the argument {name}", "pass tensors in its place"
+                if name and arguments[name].tensors:
+                    change, remedy = f"the shape or kind of {name}", "pad it to a few fixed shapes"
+            self._warn(f"it was traced {MOST_TRACES} times, and {change} changed again; {remedy}")
+        return False
 
-    def _trace(self, call: Arguments, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _trace(self, call: Arguments) -> Any:
         trace = Trace(call.tensors, self.fuse)
         trace.reach.watch(self.function, "self")
-        for x in call.objects:
+        for x in (*call.objects, *map(type, call.tensors)):
             trace.reach.watch(x, type(x).__name__.lower())
-        before = [(x._array, x._node) for x in call.tensors]
+        before = [(x, x._array, x._node, x._node and x._node.hooks) for x in call.tensors]
         self.stats.traces += 1
-        result = trace.call(self.function, args, kwargs)
+        result = trace.call(self.function, call.args, call.kwargs)
 
-        changed, after = trace.changed or trace.reach.guards.broken(), Arguments(args, kwargs)
-        same = all(a is x._array and n is x._node for (a, n), x in zip(before, after.tensors))
+        changed, after = trace.changed, Arguments(call.args, call.kwargs)
+        now = [(x, x._array, x._node, x._node and x._node.hooks) for x in after.tensors]
+        same = all(a is b for pair in zip(before, now) for a, b in zip(*pair))
         if not changed and (after.key != call.key or not same):
             changed = "an argument, or the grad mode"
         self._unsettled = self._unsettled + 1 if changed else 0
         if not changed:
-            self._keep(call, trace, result, tensor_names(self.function, args, kwargs))
-        if trace.problem:
+            self._keep(call, trace, result)
+        if trace.problem and not trace.follower.imported:
             self._warn(trace.problem)
         elif self._unsettled == MOST_UNSETTLED:
             self._warn(f"each call changes {changed}, which a replay would not do")
         return result
 
-    def _keep(self, call: Arguments, trace: Trace, result: Any, names: list[str]) -> None:
-        known: Replay | Eager = Eager(trace.reach.guards)
+    def _keep(self, call: Arguments, trace: Trace, result: Any) -> None:
+        arguments = call.by_name(self.function)
+        names = [name for name, x in arguments.items() for _ in x.tensors]
         replay = None if trace.problem else Replay(trace, result, names)
-        if replay and not trace.problem:  # Making the replay may have found one.
-            known = self._latest = replay
-        self._traces.setdefault(call.key, []).insert(0, known)
-        self._held += call.objects
+        replay = None if trace.problem else replay  # Making the replay may have found one.
+        self._latest = replay or self._latest
+        keys: Any = {name: x.key for name, x in arguments.items()}
+        self._traces.add(Entry(call.key, trace.reach.guards, replay, call.objects, keys))
 
     def _warn(self, reason: str) -> None:
         self.stats.reason = reason

@@ -10,8 +10,8 @@ import re
 from .._tensor import Tensor
 from ..nn import Module
 from ..optim import Optimizer
+from .capture.trace import Trace
 from .program import Number, Program, leaves
-from .trace import Trace
 
 _TAKEN = ("xp", "np", "step", "inf", "nan", "slice", "Ellipsis", "Rows")
 _PREFIX = {"forward": "h", "backward": "g", "update": "u"}

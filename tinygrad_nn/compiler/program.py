@@ -110,6 +110,7 @@ class Step:
     section: str = ""  # Forward, backward or update.
     origin: str = ""  # The op or rule that it is part of.
     call: int = 0  # Steps from one run of a rule share this number.
+    in_order: bool = False  # For "host": whether it must wait for all earlier writes to state.
     body: list[Step] = field(default_factory=list)  # For "update_rows": the rule, on two rows.
 
     @property

@@ -8,16 +8,19 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from .._tensor import Tensor
 from ..backend.cpu import quiet_context
+from ..backend.devices import CPU
 from ..graph import now
 from ..mode import no_grad
 from ..ops.views import check_writable
 from ..variable import storage_of
 from . import emit, naming, passes
+from .capture.trace import Trace
 from .program import Program
 from .results import Results
-from .trace import Trace
 
 
 def _layout(grad: Any) -> Any:
@@ -28,7 +31,7 @@ class Replay:
     """The tensors of a call are numbered: first its arguments, then the older ones it can reach."""
 
     def __init__(self, trace: Trace, result: Any, names: list[str]) -> None:
-        self.guards, xp = trace.reach.guards, trace.tracing()
+        xp = trace.tracing()
         self.older = trace.reach.tensors
         tensors = [*trace.arguments, *self.older]
         grads = [trace.grads[x] for x in tensors]
@@ -64,7 +67,7 @@ class Replay:
         self.times_given = [sum(x._array is other._array for other in given) for x in given]
         if max(self.times_given[len(trace.arguments) :], default=1) > 1:
             trace.refuse("it is given a .grad twice, as an argument or as another tensor's")
-        if any(vars(x).keys() - {"rows"} for x in trace.arguments):
+        if any(vars(x) for x in trace.arguments):
             trace.refuse("a tensor that it is given has attributes of its own")
         return given
 
@@ -73,6 +76,8 @@ class Replay:
         written = {buffer for step in self.program.steps for buffer in step.writes}
         self.changes_inputs = [i for i, x in enumerate(self.program.inputs) if x in written]
         self.state = [buffer.array for buffer in trace.tracing().older if buffer.kind == "state"]
+        if self.program.xp is CPU:  # The step may read these through NumPy, which is not recorded.
+            self.state += [np.asarray(array)[...] for array in trace.reach.arrays]
         self.changed = [buffer.array for buffer in written if buffer.kind == "state"]
         ids = set(map(id, self.changed))
         self.storages = {storage_of(x) for x in self.older if id(x._array) in ids}
@@ -107,9 +112,7 @@ class Replay:
         return False
 
     def mismatch(self, arguments: list[Tensor]) -> str | None:
-        """Why this trace does not apply to a call of the same kind, if it does not."""
-        if changed := self.guards.broken():
-            return changed
+        """Why this trace does not apply to a call of the same kind whose guards hold, if so."""
         tensors = arguments + self.older
         if [x._grad is None for x in tensors] != self.had_none:
             return "which tensors have a .grad"
@@ -134,8 +137,8 @@ class Replay:
     def _build(self) -> Callable[..., Any]:
         try:
             return emit.build(passes.optimise(self.program))
-        except ImportError as error:  # Numba is there but refuses to load, as with a newer NumPy.
-            if self.must_fuse:
+        except Exception as error:  # Numba may refuse a newer NumPy, or LLVM a processor.
+            if self.must_fuse or not self.program.fuse:
                 raise
             warnings.warn(f"compile: replaying without fusion: {error}", RuntimeWarning, 4)
             return emit.build(passes.optimise(dataclasses.replace(self.program, fuse=False)))

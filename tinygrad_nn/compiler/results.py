@@ -14,9 +14,9 @@ from ..graph import Node, ancestors
 from ..row_gradient import RowGradient
 from ..size import Size
 from ..variable import Storage, node_of, wrap
-from .guards import is_plain
+from .capture.guards import is_plain
+from .capture.trace import Trace
 from .program import Ref
-from .trace import Trace
 
 
 class Spent(Node):

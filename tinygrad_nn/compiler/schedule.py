@@ -25,10 +25,11 @@ class Schedule:
         self.readers: dict[Any, set[int]] = {}  # And those that have read it since.
         self.last_read: dict[Buffer, int] = {}
         self.last_in_python = -1
+        self.state: dict[Buffer, None] = {}  # The older buffers that have been written to so far.
 
     def leave(self, step: Step) -> None:
         """Add a step that no kernel does, to be run by `xp`."""
-        self.append(step, step.reads, step.writes)
+        self.append(step, step.reads + list(self.state) * step.in_order, step.writes)
 
     def _needs(self, reads: list[Buffer], writes: list[Buffer], checked: bool) -> list[int]:
         """The units that must come first. Nothing that lasts is changed before a check passes."""
@@ -77,6 +78,8 @@ class Schedule:
             self.last_read[buffer] = max(i, self.last_read.get(buffer, i))
         for buffer in writes:
             self.writer[buffer], self.readers[buffer] = i, set()
+            if buffer.kind in ("state", "input"):
+                self.state[buffer] = None
 
     def finish(self, kernel: Callable[[Loop, set[Buffer]], Any]) -> list[Any]:
         """The units in order, each loop as `kernel(loop, the buffers that it must store)`."""

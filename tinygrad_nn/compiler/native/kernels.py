@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from .lanes import (
     add,
+    call,
     float32,
     gather,
     load,
@@ -28,6 +29,7 @@ from .tiles import add_outer, store_tile, transpose, zero_tile
 DEPTH = 256  # Terms that are summed at a time: this many rows of a panel fit in the L1 cache.
 HEIGHT = 24 * TILE_ROWS  # Rows of A that are used at a time, which fit in the L2 cache.
 BUSY = 1  # In a worker's mailbox. 0 means idle, and any other value is a task.
+SPINS = 1000  # Pauses, after which a thread that waits lets any other have its core.
 
 
 def product(vectors: int) -> Callable[[int], None]:
@@ -139,15 +141,17 @@ def lead(t: int) -> None:
             task = word(tasks, part + 1)
             if peek(mail + 128 * part) == task and swap(mail + 128 * part, task, 0):
                 perform(task)
+            waited = 0
             while peek(mail + 128 * part):
-                pause()
+                waited += 1
+                pause() if waited < SPINS else call(word(mail, 1))
     poke(mail, 0)
 
 
 def serve(t: int) -> None:
     """Do the tasks that arrive, and return a few hundred microseconds after the last launch."""
     mail, mailbox, waited = word(t, 0), word(t, 1), 0
-    while waited < 20_000 or peek(mail):
+    while waited < SPINS + 500 or peek(mail):
         task = peek(mailbox)
         waited += 1
         if task and swap(mailbox, task, BUSY):
@@ -155,4 +159,4 @@ def serve(t: int) -> None:
             poke(mailbox, 0)
             waited = 0
         else:
-            pause()
+            pause() if waited < SPINS else call(word(mail, 1))

@@ -139,6 +139,12 @@ def pause(b: Any, kinds: Any) -> None:
 
 
 @intrinsic(types.none)
+def call(b: Any, kinds: Any, address: Any) -> None:
+    """Call a C function that takes no arguments."""
+    b.call(pointer(b, address, ir.FunctionType(I32, [])), [])
+
+
+@intrinsic(types.none)
 def perform(b: Any, kinds: Any, task: Any) -> None:
     """Run a task: the address of a kernel, followed by its table. The call is Numba's own kind."""
     unused = b.ptrtoint(cgutils.alloca_once(b, I64), I64)

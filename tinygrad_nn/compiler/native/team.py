@@ -1,7 +1,8 @@
 """The threads that share a launch.
 
 A part takes microseconds, far less than waking a thread does, so workers spin while a step runs and
-sleep soon after. A program uses these threads or those of BLAS, so that the two do not compete.
+sleep soon after. One that has spun for long yields, in case there are more threads than cores.
+A program uses these threads or those of BLAS, so that the two do not compete.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ import contextlib
 import ctypes
 import functools
 import os
+import sys
 import threading
 from collections.abc import Callable
 
@@ -35,8 +37,14 @@ def callable_kernel(name: str) -> Callable[[int], int]:
 
 
 def mailboxes() -> np.ndarray:
-    """One word for each thread, on cache lines of their own."""
-    return np.zeros(16 * (THREADS + 1), np.int64)
+    """One word for each thread, on cache lines of their own. The next word says how to yield."""
+    mail = np.zeros(16 * (THREADS + 1), np.int64)
+    if sys.platform == "win32":
+        give_way = ctypes.windll.kernel32.SwitchToThread
+    else:
+        give_way = ctypes.CDLL(None).sched_yield
+    mail[1] = ctypes.cast(give_way, ctypes.c_void_p).value or 0
+    return mail
 
 
 class Team:

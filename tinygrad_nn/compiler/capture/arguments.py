@@ -6,9 +6,9 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from .._tensor import Tensor
-from ..mode import mode
-from ..variable import node_of
+from ..._tensor import Tensor
+from ...mode import mode
+from ...variable import node_of
 from .guards import fingerprint, is_plain
 
 
@@ -16,6 +16,7 @@ class Arguments:
     """A call's tensors, its other objects, and a key that is equal for calls of the same kind."""
 
     def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.args, self.kwargs = args, kwargs
         self.tensors: list[Tensor] = []
         self.objects: list[Any] = []
         key: list[Any] = [mode.grad_enabled]
@@ -33,26 +34,24 @@ class Arguments:
         for x in values:
             if isinstance(x, Tensor):
                 array, node = x._array, node_of(x)
-                role = node and (bool(node.parents), node.hooks and id(node))
-                key.append((array.shape, array.dtype, array.strides, type(array), type(x), role))
+                role = node and (bool(node.parents), bool(node.hooks) and id(node))
+                kind = type(array), type(x), not x.__dict__
+                key.append((array.shape, array.dtype, array.strides, kind, role))
                 self.tensors.append(x)
             elif is_plain(x):
                 key.append(fingerprint(x))
-            elif isinstance(x, tuple) or type(x) in (list, dict):
+            elif type(x) in (list, dict) or (isinstance(x, tuple) and not hasattr(x, "__dict__")):
                 key.append((type(x), len(x)))
+                self.objects.append(type(x))  # A named tuple may have methods.
                 self._add(x.items() if type(x) is dict else x, key)
             else:
                 key.append(id(x))
                 self.objects.append(x)
 
-
-def tensor_names(
-    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> list[str]:
-    """The name of the parameter that each tensor came in by."""
-    try:
-        bound = inspect.signature(function).bind(*args).arguments if not kwargs else {}
-    except (TypeError, ValueError):
-        bound = {}
-    pairs = bound.items() or [("x", args), *kwargs.items()]
-    return [name for name, value in pairs for _ in Arguments((value,), {}).tensors]
+    def by_name(self, function: Callable[..., Any]) -> dict[str, Arguments]:
+        """Each argument alone, under the name of its parameter."""
+        try:
+            bound = inspect.signature(function).bind_partial(*self.args).arguments
+        except (TypeError, ValueError):
+            bound = {"x": self.args}
+        return {name: Arguments((x,), {}) for name, x in (bound | self.kwargs).items()}

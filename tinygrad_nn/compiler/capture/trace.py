@@ -2,44 +2,63 @@
 
 from __future__ import annotations
 
-import gc
+import functools
 import importlib.util
 import inspect
 import itertools
 import sys
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from .._tensor import Tensor
-from ..backend.cpu import quiet_context
-from ..backend.devices import CPU, NAMESPACES
-from ..backend.namespace import XP, Rows
-from ..backend.random import default_generator
-from ..backward import seed
-from ..errors import require
-from ..gradients import dense
-from ..graph import now
-from ..mode import Hook, mode, watching
-from .program import Number, Opaque, mapped
-from .reach import PACKAGE, Reach
-from .tracer import Tracer, Tracing
+import numpy as np
+
+from ..._tensor import Tensor
+from ...backend.cpu import quiet_context
+from ...backend.devices import CPU
+from ...backend.namespace import XP, Rows
+from ...backend.random import default_generator
+from ...backward import seed
+from ...errors import require
+from ...gradients import dense
+from ...graph import now
+from ...mode import Hook, mode, watching
+from ...optim.lr_scheduler import LRScheduler
+from ..program import Number, Opaque, leaves, mapped
+from ..tracer import Tracer, Tracing
+from .bytecode import writes
+from .follow import Follower, is_users
+from .guards import Guards
+from .known import PACKAGE
+from .reach import Reach
 
 T = TypeVar("T")
 SEED = "The gradient of the loss with respect to itself"
 _BACKWARD = {f"{PACKAGE}.{name}" for name in ("graph", "ops.nodes", "backward")}
-# Methods that read or set the state that host calls advance: a replay could not repeat them.
-_NOT_REPLAYED = {
-    "Generator.__init__", "Generator.manual_seed", "Generator.set_state", "Generator.get_state",
-    "Generator.initial_seed", "Optimizer.state_dict", "Optimizer.load_state_dict",
-    "LRScheduler.state_dict", "LRScheduler.load_state_dict",
-}  # fmt: skip
+_CHECKS = ("check_range", "take", "put")  # The steps that raise for some values.
 
 
 def _parameters(function: Callable[..., Any]) -> Iterator[str]:
     """The names of a function's parameters, the last repeated as for `*args`."""
     names = list(inspect.signature(function).parameters)
     return itertools.chain(names, itertools.cycle(names[-1:]))
+
+
+def _checked(function: Callable[..., T], guards: Guards) -> Callable[..., T]:
+    """A host call that runs a user's code, which may do on some later step what it has not yet."""
+
+    @functools.wraps(function)
+    def call(*args: Any) -> T:
+        result = function(*args)
+        if changed := guards.broken():
+            raise RuntimeError(
+                f"compile: a schedule changed {changed} in the middle of a replay, and the rest of "
+                "the step would not see that. Step the scheduler outside the compiled function."
+            )
+        return result
+
+    call.__self__ = getattr(function, "__self__", None)  # type: ignore[attr-defined]
+    return call
 
 
 class Trace(Hook):
@@ -57,13 +76,15 @@ class Trace(Hook):
         self.old_rows: list[Rows] = []
         self.start, self.section, self.calls = now(), "forward", 0
         self.cleared: set[Tensor] = set()  # Those whose old `.grad` the step has dropped.
-        self.seen: set[types.CodeType] = set()  # The code that has run.
+        self.follower = Follower(self.reach, self.refuse)
+        self.constants: dict[int, tuple[Any, bytes]] = {}  # NumPy's arrays, as first used.
+        self.scheduled: list[dict[str, Any]] = []  # The groups whose rates a host call changes.
         self.context = quiet_context()
         for x in arguments:
             self._note(x)
 
     def refuse(self, problem: str) -> None:
-        self.problem = self.problem or problem
+        self.problem, self.follower.stopped = self.problem or problem, True
 
     def escape(self, how: str) -> None:
         self.refuse(f"it depends on {how}")
@@ -77,41 +98,29 @@ class Trace(Hook):
             self.arrays.add(id(grad._array))
 
     def call(self, function: Callable[..., T], args: Sequence[Any], kwargs: dict[str, Any]) -> T:
-        """Run the function, with Python's trace hook reporting each piece of code that starts."""
-        outer, run, collecting = sys.gettrace(), mode.run, gc.isenabled()
-
-        def on_call(frame: types.FrameType, event: Any, arg: Any) -> Any:
-            if frame.f_code not in self.seen and not self.problem:
-                self._enter(frame)
-            if outer is None:
-                return None
-            local = outer(frame, event, arg)  # A debugger, or a coverage tool.
-            sys.settrace(on_call)
-            return local
-
+        run, follower = mode.run, self.follower
         try:
             mode.run = self.run
-            gc.disable()  # It would run finalizers and callbacks that are no part of the step.
-            with watching(self):
-                sys.settrace(on_call)
-                try:
-                    return function(*args, **kwargs)
-                finally:
-                    sys.settrace(outer)
+            with watching(self), follower.following():
+                result = function(*args, **kwargs)
+            self._conclude()
+            return result
         finally:
             mode.run = run
             self.reach.finish()
-            if collecting:
-                gc.enable()
+            del follower.refuse  # It holds this object.
 
-    def _enter(self, frame: types.FrameType) -> None:
-        code, module = frame.f_code, frame.f_globals.get("__name__") or ""
-        self.seen.add(code)
-        if module.partition(".")[0] == PACKAGE:
-            if code.co_qualname in _NOT_REPLAYED or code.co_name == "get_lr":
-                self.refuse(f"it calls {code.co_qualname}")
-        elif all(module != array_type.__module__ for array_type in NAMESPACES):
-            self.reach.enter(frame)
+    def _conclude(self) -> None:
+        """The tests that need the whole call."""
+        reach = self.reach
+        self._check_constants(self.constants)
+        if self.follower.imported:
+            self.changed = "which modules are imported"
+        if any(id(group) in reach.paths for group in self.scheduled):
+            self.refuse("it both steps a scheduler and can read the rate; read that outside")
+        if "grad_fn" in reach.names and not all(x.is_leaf for x in self.arguments):
+            self.refuse("it looks at the history of an argument")
+        self.changed = self.changed or reach.guards.changed()
 
     def tracing(self, xp: XP = None) -> Tracing:
         """The namespace that records. Its device is that of the first work, or the first tensor."""
@@ -139,12 +148,34 @@ class Trace(Hook):
         if caller.f_back and caller.f_back.f_code is seed.__code__:
             origin = SEED
         self._label(tracing, caller.f_globals["__name__"], origin)
+        args, count = mapped(tracing.lift, args), len(tracing.steps)
+        self._note_numpy_arrays(args)
         try:
-            result = self.context.run(function, tracing, *mapped(tracing.lift, args))
-        except IndexError:
+            result = self.context.run(function, tracing, *args)
+        except (IndexError, ValueError):
             self.refuse("it catches an error that depends on values")
             raise
+        checks = any(step.name in _CHECKS for step in tracing.steps[count:])
+        if checks and self.follower.is_inside_try():
+            self.refuse("it catches errors, and a bad index or label would raise one")
         return mapped(tracing.lower, result)
+
+    def _note_numpy_arrays(self, args: Any) -> None:
+        """NumPy's own writes are not recorded, so none may touch an array that is being used."""
+        for x in leaves(args, Tracer):
+            array = x.ref.buffer.array
+            if type(array) is not np.ndarray:
+                continue
+            if id(array) not in self.arrays:
+                self.constants.setdefault(id(array), (array, array.tobytes()))
+                self._check_constants([id(array)])
+            if shared := {id(a) for a in self.reach.arrays if np.may_share_memory(a, array)}:
+                self.changed = self.changed or self.reach.guards.changed(shared)
+
+    def _check_constants(self, ids: Iterable[int]) -> None:
+        for array, values in map(self.constants.__getitem__, ids):
+            if array.tobytes() != values:
+                self.refuse("it changes a NumPy array after a tensor has used it")
 
     def _label(self, tracing: Tracing, caller: str, origin: str) -> None:
         """Say which part of the step the next work is, from the module that asked for it."""
@@ -180,20 +211,26 @@ class Trace(Hook):
 
     def host(self, function: Callable[..., T], args: Sequence[Any]) -> T:
         """Record a call of Python that each replay makes too, as for a rate or a random key."""
-        owner = getattr(function, "__self__", default_generator)
-        if owner is not default_generator:
-            if id(owner) not in self.reach.paths:
-                self.refuse(f"it makes a new {type(owner).__name__} on each call")
-            # A setting that is changed for this call and then put back would not be on a replay.
-            self.changed = self.changed or self.reach.settings.broken()
         on_call, run = sys.gettrace(), mode.run
+        users_code: list[types.CodeType] = []
+
+        def note(frame: types.FrameType, event: str, arg: Any) -> None:
+            users_code.extend([frame.f_code] * is_users(frame))
+
         sys.settrace(None)  # What this call reads is read again on each replay.
         mode.run, mode.hooks, hooks = self.context.run, (), mode.hooks
         try:
+            owner = getattr(function, "__self__", default_generator)
+            if owner is not default_generator:
+                self._check_owner(owner)
+            sys.settrace(note)
             result = function(*args)
         finally:
             mode.run, mode.hooks = run, hooks
             sys.settrace(on_call)
+        for code in users_code:
+            if writes(code) or "grad" in code.co_names:
+                self.refuse(f"{code.co_qualname} assigns to state or reads a gradient")
         if self.problem:
             return result
         tracing = self.tracing()
@@ -203,9 +240,22 @@ class Trace(Hook):
             return Number("", x) if isinstance(x, int | float) else tracing.new(x, "result")
 
         results = mapped(live, result)
-        step = tracing.add_step("host", (function, *map(Opaque, _parameters(function), args)))
+        call = _checked(function, self.reach.guards) if users_code else function
+        step = tracing.add_step("host", (call, *map(Opaque, _parameters(function), args)))
+        step.in_order = owner is not default_generator  # It may read a tensor, as a rate can be.
         step.results = mapped(lambda x: x.ref if type(x) is Tracer else x, results)
         return mapped(tracing.lower, results)  # type: ignore[no-any-return]
+
+    def _check_owner(self, owner: Any) -> None:
+        """An optimizer or a scheduler must be one that a replay finds as this call found it."""
+        if id(owner) not in self.reach.paths:
+            self.refuse(f"it makes a new {type(owner).__name__} on each call")
+        optimizer = owner.optimizer if isinstance(owner, LRScheduler) else owner
+        groups = getattr(optimizer, "param_groups", [])
+        self.scheduled += groups if optimizer is not owner else []
+        # A setting that is changed for this call and then put back would not be on a replay.
+        tables = (vars(owner), *groups, *getattr(optimizer, "state", {}).values())
+        self.changed = self.changed or self.reach.guards.changed(set(map(id, tables)))
 
     def forward(self, name: str, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
         if self.problem or self.xp is None:

@@ -1,0 +1,1 @@
+"""What may replay: recording one call, and guarding all the Python state that it depends on."""

@@ -1,0 +1,170 @@
+"""Following a call line by line, so that each name is guarded before the line that uses it runs."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import importlib.util
+import inspect
+import operator
+import sys
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ..._tensor import Tensor
+from ...backend.devices import NAMESPACES
+from ...nn import functional
+from . import known
+from .bytecode import Line, catches, lines_of
+from .reach import Reach
+
+# The parts of this package that do nothing but array work and host calls.
+_REPLAYABLE = tuple(
+    f"{known.PACKAGE}.{name}"
+    for name in (
+        *("backend", "ops", "nn", "optim", "compiler", "distributions", "_tensor", "variable"),
+        *("graph", "gradients", "backward", "mode", "creation", "sampling", "legacy", "size"),
+        *("row_gradient", "exchange", "errors", "cuda", "accelerator", "training.steps"),
+        *("printing", "training.scores", "autograd.function", "autograd.passes"),
+        "estimators",
+    )
+)
+# But these read or set the state that host calls advance.
+_NOT_REPLAYABLE = {
+    "Generator.__init__", "Generator.manual_seed", "Generator.set_state", "Generator.stream",
+    "Generator.initial_seed", "Optimizer.state_dict", "Optimizer.load_state_dict",
+    "Optimizer.__repr__", "LRScheduler.state_dict", "LRScheduler.load_state_dict",
+    "LRScheduler._rates", "LambdaLR.get_lr", "ReduceLROnPlateau.step", "set_printoptions",
+}  # fmt: skip
+
+
+def is_users(frame: types.FrameType) -> bool:
+    """Whether this is neither our code, nor that of a library which ours calls."""
+    module = frame.f_globals.get("__name__")
+    arrays = any(module == array_type.__module__ for array_type in NAMESPACES)
+    return not (known.is_ours(module) or known.is_library(module) or arrays)
+
+
+class Follower:
+    """Any Python function that the step has reached is followed, whatever its module is called."""
+
+    def __init__(self, reach: Reach, refuse: Callable[[str], None]) -> None:
+        self.reach, self.refuse = reach, refuse
+        self.stopped = False  # Once the call is refused, there is nothing more to learn.
+        self.ours: dict[int, types.CodeType] = {}  # The code of this package that has run, by id.
+        self.lines: dict[int, tuple[types.CodeType, dict[int | None, Line]]] = {}
+        self.done: set[tuple[int, int, int]] = set()  # The code, globals and number of each line.
+        self.imported = False
+
+    @contextlib.contextmanager
+    def following(self) -> Iterator[None]:
+        """Python's trace hook reports each call, and then each line of the calls that we choose."""
+        outer, collecting = sys.gettrace(), gc.isenabled()
+
+        def on_call(frame: types.FrameType, event: Any, arg: Any) -> Any:
+            local = None
+            if outer is not None:  # A debugger, or a coverage tool.
+                local = outer(frame, event, arg)
+                sys.settrace(on_call)
+            if id(frame.f_code) in self.ours or self.stopped or not self._follows(frame):
+                return local
+
+            def on_line(frame: types.FrameType, event: Any, arg: Any) -> Any:
+                nonlocal local
+                if event == "line" and not self.stopped:
+                    self._line(frame)
+                local = local and local(frame, event, arg)
+                return on_line
+
+            return on_line
+
+        self.reach.watch(Tensor, "Tensor")
+        self.reach.search()
+        gc.disable()  # It would run finalizers and callbacks that are no part of the step.
+        sys.settrace(on_call)
+        try:
+            known.is_ours("")  # A call that must be reported. At a debugger's prompt, none is.
+            yield
+        finally:
+            heard = self.ours and sys.gettrace() is on_call
+            sys.settrace(outer)
+            if collecting:
+                gc.enable()
+        if not heard:
+            self.refuse("a debugger kept it from being followed")
+        self._guard_our_functions()
+
+    def _follows(self, frame: types.FrameType) -> bool:
+        code, module = frame.f_code, frame.f_globals.get("__name__", "")
+        self.imported |= code.co_name == "<module>" and "__spec__" in frame.f_globals
+        if id(code) in self.reach.code:
+            if id(code) not in self.lines:
+                self.lines[id(code)] = code, lines_of(code)
+                self.reach.code.update(id(x) for x in code.co_consts if inspect.iscode(x))
+            return True
+        if known.is_ours(module):
+            self.ours[id(code)] = code
+            allowed = module.startswith(_REPLAYABLE) or module == known.PACKAGE
+            if not allowed or code.co_qualname in _NOT_REPLAYABLE:
+                self.refuse(f"it calls {code.co_qualname}")
+        elif is_users(frame):
+            self.refuse(f"it runs {code.co_qualname}, which it reaches in a way that is not seen")
+        return False
+
+    def _line(self, frame: types.FrameType) -> None:
+        code, reach = frame.f_code, self.reach
+        if (place := (id(code), id(frame.f_globals), frame.f_lineno)) in self.done:
+            return
+        self.done.add(place)
+        line = self.lines[id(code)][1][frame.f_lineno]
+        for name in (*line.globals, *line.lookups):
+            self._global(frame, name, name in line.globals)
+        for name, dots in line.imports:
+            self._import("." * dots + name, frame.f_globals.get("__package__"))
+        for name in known.UNSEEN_ATTRIBUTES.intersection(line.attributes):
+            self.refuse(f"it uses .{name}, which leads to state that cannot be watched")
+        reach.name(*line.attributes, *[(id(code), name) for name in line.variables])
+        reach.name(*[("key", x) for x in line.strings], *[("bare", name) for name in line.bare])
+        reach.name(*[(".", *pair) for pair in line.dotted])
+        reach.search()
+
+    def _global(self, frame: types.FrameType, name: str, freely_used: bool) -> None:
+        table, guards = frame.f_globals, self.reach.guards
+        if name not in table:
+            guards.equal(name, operator.contains, table, name)
+            table = frame.f_builtins
+        # `getattr(x, "name")` only names an attribute, and `copy` uses ids only as a memo.
+        harmless = () if freely_used else (getattr, hasattr)
+        harmless += (id,) * (frame.f_globals is vars(sys.modules["copy"]))  # type: ignore[assignment]
+        if any(table.get(name) is function for function in harmless):
+            guards.same(name, operator.getitem, table, name)
+        else:
+            self.reach.item(table, name, name)
+
+    def _import(self, name: str, package: str | None) -> None:
+        with contextlib.suppress(ImportError):  # The import itself is about to say so.
+            name = importlib.util.resolve_name(name, package)
+        self.reach.guards.equal(name, operator.contains, sys.modules, name)
+        for module in (name, name.partition(".")[0]):
+            self.reach.item(sys.modules, module, module)
+            self.reach.name(("bare", module))
+
+    def _guard_our_functions(self) -> None:
+        """A patch to a function or method of ours that has run must be noticed too."""
+        for table, path in (*self.reach.our_tables, (vars(functional), "nn.functional")):
+            for name, member in table.items():
+                function = getattr(member, "fget", None) or getattr(member, "__func__", member)
+                if type(function) is types.FunctionType and (name[0] != "_" or name[1] == "_"):
+                    code = getattr(inspect.unwrap(function), "__code__", None)
+                    if id(code) in self.ours and (id(table), name) not in self.reach.items:
+                        self.reach.guards.same(f"{path}.{name}", operator.getitem, table, name)
+
+    def is_inside_try(self) -> bool:
+        """Whether a function that is being followed, and is running now, may catch an error."""
+        frame: types.FrameType | None = sys._getframe()
+        while frame is not None:
+            if id(frame.f_code) in self.lines and catches(frame.f_code):
+                return True
+            frame = frame.f_back
+        return False
