@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import io
 
 import numpy as np
 import pytest
@@ -22,17 +23,6 @@ def rejected(*also):
 
 
 @contextlib.contextmanager
-def right_or_rejected():
-    """The block must either pass its assertions or raise a clear error."""
-    try:
-        yield
-    except ACCIDENTS:
-        raise
-    except (RuntimeError, ValueError):
-        pass
-
-
-@contextlib.contextmanager
 def no_cycle_collector():
     gc.collect()
     gc.disable()
@@ -40,6 +30,12 @@ def no_cycle_collector():
         yield
     finally:
         gc.enable()
+
+
+def through_a_file(value):
+    file = io.BytesIO()
+    tn.save(value, file)
+    return tn.load(io.BytesIO(file.getvalue()))
 
 
 def leaf(values):

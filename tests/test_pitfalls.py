@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import tinygrad_nn as tn
-from tests.helpers import array, check, leaf, no_cycle_collector, rejected, right_or_rejected
+from tests.helpers import array, check, leaf, no_cycle_collector, rejected
 from tinygrad_nn import nn, optim
 from tinygrad_nn.nn import functional as F
 
@@ -119,10 +119,10 @@ def test_each_leaf_owns_a_private_writable_gradient():
 def test_in_place_change_of_a_saved_input_through_a_view_is_never_silent():
     w, x = leaf([1.0, 1.0, 1.0]), tn.tensor([2.0, 3.0, 4.0])
     loss = (w * x).sum()
-    with right_or_rejected():
-        x[1:].mul_(100.0)
+    x[1:].mul_(100.0)
+    with pytest.raises(RuntimeError, match=r"Mul .* saved was since modified"):
         loss.backward()
-        check(w.grad, [2.0, 3.0, 4.0])
+    assert w.grad is None
 
 
 def test_writing_into_a_slice_of_an_intermediate_is_seen_by_backward():
@@ -145,20 +145,19 @@ def test_in_place_change_of_a_trainable_leaf_is_refused_before_it_happens():
 def test_mutation_through_data_after_forward_is_never_silent():
     x = leaf([2.0, -3.0])
     loss = (x * x).sum()
-    with right_or_rejected():
-        x.data *= 10.0
+    x.data *= 10.0
+    with pytest.raises(RuntimeError, match=r"Mul .* saved was since modified"):
         loss.backward()
-        check(x.grad, [4.0, -6.0])
+    assert x.grad is None
 
 
 def test_refilling_a_numpy_buffer_after_forward_is_never_silent():
     buffer = np.array([2.0, 3.0], dtype=np.float32)
     w = leaf([1.0, 1.0])
     loss = (w * tn.from_numpy(buffer)).sum()
-    with right_or_rejected():
-        buffer[:] = -7.0
-        loss.backward()
-        check(w.grad, [2.0, 3.0])
+    buffer[:] = -7.0
+    loss.backward()
+    check(w.grad, [2.0, 3.0])
 
 
 def test_second_backward_adds_exactly_one_more_gradient_or_is_refused():
@@ -167,9 +166,9 @@ def test_second_backward_adds_exactly_one_more_gradient_or_is_refused():
     loss.backward(retain_graph=True)
     loss.backward()
     check(x.grad, [12.0, 24.0])
-    with right_or_rejected():
+    with pytest.raises(RuntimeError, match="freed by an earlier backward pass"):
         loss.backward()
-        check(x.grad, [18.0, 36.0])
+    check(x.grad, [12.0, 24.0])
 
 
 # Overflow and cancellation.
@@ -276,10 +275,9 @@ def test_very_deep_graph_can_be_differentiated_or_simply_dropped():
 
 def test_copying_or_pickling_the_tip_of_a_deep_graph_does_not_recurse():
     y = chain(leaf(0.0), 5_000)
-    with right_or_rejected():
-        check(copy.deepcopy(y), 5_000.0)
-    with right_or_rejected():
-        check(pickle.loads(pickle.dumps(y)), 5_000.0)
+    with pytest.raises(RuntimeError, match="only a leaf tensor can be deep-copied"):
+        copy.deepcopy(y)
+    check(pickle.loads(pickle.dumps(y)), 5_000.0)
 
 
 def test_forward_and_backward_create_no_reference_cycles():
@@ -330,8 +328,8 @@ def test_no_grad_in_one_thread_does_not_affect_another():
 def test_mse_of_a_column_against_a_vector_does_not_compare_all_pairs():
     prediction, target = leaf([[1.0], [2.0], [6.0]]), tn.tensor([1.0, 2.0, 3.0])
     check(F.mse_loss(prediction, target.reshape(3, 1)), 3.0)
-    with right_or_rejected():
-        check(F.mse_loss(prediction, target), 3.0)
+    with pytest.raises(ValueError, match=r"shape \(3, 1\) but target has shape \(3,\)"):
+        F.mse_loss(prediction, target)
 
 
 def test_cross_entropy_rejects_labels_outside_the_classes():
