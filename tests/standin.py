@@ -64,16 +64,64 @@ def _uploaded(x):
     return np.array(x)
 
 
+def _floor_divide(a, b, **options):
+    """For floats it is floor(a / b), so 1 // 0.1 is 10."""
+    if np.result_type(a, b).kind != "f":
+        return np.floor_divide(a, b, **options)
+    return np.floor(np.divide(a, b), **options)
+
+
+def _remainder(a, b, **options):
+    return np.subtract(a, np.multiply(_floor_divide(a, b), b), **options)
+
+
+def _power(a, b, **options):
+    """An integer to a negative power is 0, and no error."""
+    if np.result_type(a, b).kind != "i":
+        return np.power(a, b, **options)
+    b = np.asarray(b, np.result_type(a, b))
+    return np.multiply(np.power(a, np.maximum(b, 0)), b >= 0, **options)
+
+
+_OWN_KERNELS = {"floor_divide": _floor_divide, "remainder": _remainder, "power": _power}
+
+
+def _search(name):
+    """argmax or argmin. Of several NaNs it takes the last, and its int64 is `long long`."""
+
+    def search(x, axis=None, keepdims=None):
+        keepdims = bool(keepdims)
+        found, nan = getattr(np, name)(x, axis, keepdims=keepdims), x != x
+        last = np.argmax(np.cumsum(nan, axis).reshape(x.shape), axis, keepdims=keepdims)
+        return np.where(nan.any(axis, keepdims=keepdims), last, found).astype(np.longlong)
+
+    return search
+
+
+def _assign(target, source):
+    """Between like, contiguous arrays CuPy calls memcpy, which may garble an overlap."""
+    garbled = (
+        isinstance(source, np.ndarray)
+        and (source.shape, source.dtype) == (target.shape, target.dtype)
+        and source.flags.forc
+        and source.strides == target.strides
+        and source.ctypes.data != target.ctypes.data
+        and np.may_share_memory(source, target)
+    )
+    target[...] = empty((), target.dtype)._values if garbled else source
+
+
 class ufunc:
     def __init__(self, function):
         self.function, self.__name__ = function, function.__name__
+        self.kernel = _OWN_KERNELS.get(self.__name__, function)
 
     @_quiet
     def __call__(self, *args, out=None, dtype=None, casting="same_kind"):
         if len(args) > self.function.nin:
             *args, out = args
         target = None if out is None else _array(out)
-        result = self.function(*map(_operand, args), out=target, dtype=dtype, casting=casting)
+        result = self.kernel(*map(_operand, args), out=target, dtype=dtype, casting=casting)
         return _fresh(result) if out is None else out
 
     @_quiet
@@ -176,8 +224,12 @@ class ndarray:
             return NotImplemented
         return getattr(cupy, function.__name__)(*inputs, out=out[0], **options)
 
-    def __dlpack__(self, **options):
-        return self._values.__dlpack__(**options)
+    def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
+        to_host = dl_device is not None and dl_device[0] == 1
+        if copy is not None and bool(copy) != to_host:
+            raise BufferError("CuPy copies when it exports to the CPU, and never otherwise")
+        values = self.get() if to_host else self._values
+        return values.__dlpack__(**({"max_version": max_version} if max_version else {}))
 
     def __dlpack_device__(self):
         return (2, 0)
@@ -198,7 +250,7 @@ class ndarray:
     def __setitem__(self, index, value):
         index, advanced = _index(self, index)
         if not advanced:
-            self._values[index] = _operand(value)
+            _assign(self._values[index], _operand(value))
             return
         # CuPy keeps any one of the writes to a repeated index. NumPy keeps the last, so keep the
         # first: code that counts on NumPy's choice then fails.
@@ -238,7 +290,7 @@ def _operator(name, reflected=False, in_place=False):
     return method
 
 
-def _kernel(name, keywords="", arrays=1, waits=False):
+def _kernel(name, keywords="", arrays=1, waits=False, own=None):
     """NumPy's function, for device arrays only, and with only the arguments that CuPy takes."""
     parameters = ", ".join(word if word == "*" else f"{word}=None" for word in keywords.split())
     signature = inspect.signature(eval(f"lambda {', '.join('ab'[:arrays])}, /, {parameters}: 0"))
@@ -248,7 +300,7 @@ def _kernel(name, keywords="", arrays=1, waits=False):
         options = dict(list(signature.bind(*args, **options).arguments.items())[arrays:])
         out = options.pop("out", None)
         counts["waits"] += waits
-        result = _fresh(getattr(np, name)(*map(_array, args[:arrays]), **options))
+        result = _fresh((own or getattr(np, name))(*map(_array, args[:arrays]), **options))
         if out is None:
             return result
         np.copyto(_array(out), result._values)
@@ -335,7 +387,7 @@ def may_share_memory(a, b):
 
 
 def from_dlpack(array):
-    if array.__dlpack_device__()[0] != 2:
+    if array.__dlpack_device__()[0] not in (2, 13):
         raise BufferError("CuPy cannot import a CPU array through DLPack")
     return _wrap(np.from_dlpack(array))
 
@@ -407,7 +459,7 @@ _UFUNCS = """add subtract multiply divide negative positive power remainder floo
     reciprocal exp expm1 log log1p log2 log10 logaddexp abs absolute sign floor ceil rint trunc sin
     cos tan arcsin arccos arctan sinh cosh tanh maximum minimum equal not_equal less less_equal
     greater greater_equal isnan isinf isfinite logical_and logical_or logical_not bitwise_and
-    bitwise_or bitwise_xor invert left_shift right_shift"""
+    bitwise_or bitwise_xor invert left_shift right_shift fmod copysign"""
 _FUNCTIONS = (array, asarray, empty, empty_like, zeros, zeros_like, ones, full, arange, where)
 _FUNCTIONS += (concatenate, copyto, broadcast_to, may_share_memory, from_dlpack, ndarray)
 _FUNCTIONS += (RawKernel,)
@@ -418,7 +470,7 @@ _METHODS = {
     "nonzero": _kernel("nonzero", waits=True),
     "clip": clip,
     **{f: _kernel(f, "axis out keepdims") for f in ("max", "min", "any", "all")},
-    **{f: _kernel(f, "axis * out keepdims") for f in ("argmax", "argmin")},
+    **{f: _kernel(f, "axis * out keepdims", own=_search(f)) for f in ("argmax", "argmin")},
 }
 
 modules = {}

@@ -1,8 +1,11 @@
 import importlib
 import sys
+import tomllib
+from pathlib import Path
 
 import numpy as np
 import pytest
+from packaging.requirements import Requirement
 
 import tinygrad_nn as tn
 from tests import standin
@@ -117,6 +120,28 @@ def test_the_stand_in_behaves_as_cupy_where_numpy_differs():
     assert type(x.sum()) is type(x[0]) is type(np.float32(2) * x) is standin.ndarray
     assert x.base is None and (x + 1).base is None and x.sum().base is None
     assert all(view.base is not None for view in (x[0], x[...], x.T, x.reshape(3), x.squeeze()))
+
+
+def test_the_stand_in_has_cupys_own_answers():
+    cupy = standin.cupy
+    a, b = cupy.asarray([1, 5.0]), cupy.asarray([0.1, np.inf])
+    assert (a // b).tolist() == [10, 0] and np.isnan((a % b).tolist()[1])
+    assert (cupy.asarray([1e10], "float32") % 3).tolist() == [0]
+    assert (cupy.asarray([2]) ** -1).tolist() == [0]
+    found = cupy.asarray([[np.nan, 1, np.nan]]).argmax(1)
+    assert found.tolist() == [2] and found.dtype == tn.int64 and found.dtype is not tn.int64
+    x = cupy.arange(3.0)
+    x[1:] = x[:-1]
+    assert x.tolist() != [0, 0, 1]
+    with pytest.raises(BufferError):
+        x.__dlpack__(copy=True)
+
+
+def test_the_cuda_extras_bring_the_toolkit_and_a_cupy_that_adds_int64_in_place():
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text("utf-8"))
+    for extra in ("cuda12", "cuda13"):
+        (needed,) = map(Requirement, project["project"]["optional-dependencies"][extra])
+        assert needed.extras == {"ctk"} and "14.0.1" not in needed.specifier
 
 
 def test_cupy_has_every_name_that_the_backend_and_the_stand_in_use():

@@ -1,5 +1,7 @@
 import copy
+import operator
 import pickle
+import types
 
 import numpy as np
 import pytest
@@ -322,7 +324,131 @@ def test_a_type_name_says_the_device_too(cuda):
     assert x.is_cuda and x.dtype == tn.float32 and not x.type("torch.FloatTensor").is_cuda
 
 
-def test_adding_a_tensor_to_an_array_in_place_rebinds_the_name_and_keeps_the_graph():
-    total = array = np.zeros(2)
-    total += tn.ones(2, requires_grad=True)
-    assert total.requires_grad and total.dtype == tn.float32 and not array.any()
+def test_a_tensor_names_its_type_as_pytorch_does(device):
+    for dtype, name in ((tn.float32, "Float"), (tn.float16, "Half"), (tn.int64, "Long")):
+        x = tn.ones(1, dtype=dtype, device=device)
+        assert x.type() == f"torch{'.cuda' * x.is_cuda}.{name}Tensor"
+        y = tn.ones(1).double().type(x.type())
+        assert (y.dtype, y.device) == (x.dtype, x.device)
+
+
+def test_an_operator_in_place_writes_into_an_array():
+    total = array = np.ones(2)
+    total += tn.ones(2)
+    total *= tn.tensor([2, 3])
+    assert total is array and array.tolist() == [4, 6]
+    with pytest.raises(RuntimeError, match="detach"):
+        total += tn.ones(2, requires_grad=True)
+    assert array.tolist() == [4, 6]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and_", "or_", "xor"),
+        *("eq", "ne", "lt", "le", "gt", "ge"),
+    ],
+)
+def test_an_operator_with_an_array_on_its_left_gives_a_tensor(name):
+    function, left, right = getattr(operator, name), np.array([7, 2, 3]), np.array([2, 2, 4])
+    for operand in [left] if name == "matmul" else [left, left[0]]:
+        result = function(operand, tn.tensor(right))
+        assert isinstance(result, tn.Tensor)
+        check(result, function(operand, right))
+
+
+def test_a_numpy_scalar_on_the_left_works_on_each_device(device):
+    x = tn.tensor([1.0, 3.0], device=device)
+    assert (np.float64(2) < x).tolist() == [False, True] and (np.float32(2) - x).tolist() == [1, -1]
+
+
+def test_numpys_functions_give_arrays():
+    x = tn.tensor([0.0, 4.0])
+    results = np.sqrt(x), np.maximum(np.ones(2), x), np.add.accumulate(x), np.add(x, np.ones(2))
+    assert {type(y) for y in results} == {np.ndarray}
+    assert [y.tolist() for y in results] == [[0, 2], [1, 4], [0, 4], [1, 5]]
+
+
+@pytest.mark.parametrize("make", [tn.Tensor, tn.FloatTensor])
+def test_the_old_constructors_share_memory_and_keep_the_graph_as_in_pytorch(make):
+    same, other, w = np.zeros(2, np.float32), np.zeros(2), leaf([1.0, 2.0])
+    shared, copied = make(same), make(other)
+    same[0] = other[0] = 5
+    assert shared.tolist() == [5, 0] and copied.tolist() == [0, 0] and make(w) is not w
+    (make(w * 3) + make(w) + make(w.double())).sum().backward()
+    check(w.grad, [5, 5])
+
+
+@pytest.mark.parametrize(
+    "cuts",
+    [
+        lambda x: [x, x.T, x[1], x[2, 1].expand(3), x[::-1, ::2], x.detach(), x[:0]],
+        lambda x: [x[1, 1], *x, x[:, -1]],
+        lambda x: [x[3:], x[::-1], x[0]],
+    ],
+)
+def test_a_deep_copy_of_tensors_that_share_memory_shares_its_own(cuts, device):
+    x = tn.arange(20.0, device=device).reshape(5, 4)
+    originals = cuts(x)
+    twins, before = copy.deepcopy(originals), x.tolist()
+    twins[1].mul_(-2)
+    assert x.tolist() == before
+    originals[1].mul_(-2)
+    assert [t.tolist() for t in twins] == [t.tolist() for t in originals]
+
+
+def test_a_deep_copy_of_weights_tied_by_a_view_trains_as_they_do():
+    encoder = tn.nn.Parameter(tn.ones(2, 3))
+    first, second = copy.deepcopy([encoder, tn.nn.Parameter(encoder.T)])
+    stale = (second * second).sum()
+    first.data.mul_(2)
+    assert second.tolist() == [[2, 2]] * 3
+    with pytest.raises(RuntimeError, match="since modified"):
+        stale.backward()
+
+
+def test_a_reversed_view_is_exported_with_strides_that_pytorch_can_take(device):
+    x = tn.arange(6.0, device=device).reshape(2, 3)[::-1]
+    twin = tn.from_dlpack(x)
+    assert min(twin._array.strides) > 0 and twin.tolist() == x.tolist()
+
+
+def test_pytorch_takes_a_reversed_view():
+    torch = pytest.importorskip("torch")
+    assert min(np.from_dlpack(tn.arange(3.0)[::-1]).strides) > 0  # Or the next line would abort.
+    assert torch.from_dlpack(tn.arange(3.0)[::-1]).tolist() == [2, 1, 0]
+
+
+def test_a_copy_that_dlpack_was_not_asked_for_is_read_only_or_refused():
+    saved = tn.ones(2)
+    loss = leaf([1.0]) * saved
+    for x, reason in ((saved, "a graph has saved"), (tn.ones(2)[::-1], "reversed")):
+        assert not np.from_dlpack(x).flags.writeable
+        with pytest.raises(BufferError, match=reason):
+            x.__dlpack__(copy=False)
+    assert loss.requires_grad
+
+
+def test_dlpack_gives_a_copy_when_asked_on_each_device(device):
+    x = tn.ones(2, device=device)
+    source = types.SimpleNamespace(
+        __dlpack__=lambda **options: x.__dlpack__(**options | {"copy": True}),
+        __dlpack_device__=x.__dlpack_device__,
+    )
+    twin = tn.from_dlpack(source)
+    x += 1
+    assert twin.device == x.device and twin.tolist() == [1, 1]
+
+
+def test_pinned_memory_is_on_the_cpu_and_other_devices_are_named(cuda):
+    def claiming(device):
+        return types.SimpleNamespace(__dlpack__=values.__dlpack__, __dlpack_device__=lambda: device)
+
+    values = np.ones(2, np.float32)
+    x = tn.from_dlpack(claiming((3, 0)))
+    values[0] = 5
+    assert not x.is_cuda and x.tolist() == [5, 1]
+    with pytest.raises(BufferError, match="device type 8"):
+        tn.from_dlpack(claiming((8, 0)))
+    with pytest.raises(ValueError, match="cuda:1"):
+        tn.from_dlpack(claiming((2, 1)))

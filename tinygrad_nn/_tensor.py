@@ -10,7 +10,7 @@ from typing import Any, Self, Unpack
 
 import numpy as np
 
-from . import creation, exchange, legacy, printing, sampling
+from . import copying, creation, exchange, legacy, printing, sampling
 from .backend import devices, dtypes
 from .backend.namespace import Array
 from .backward import GradientHooks, RemovableHandle, backward
@@ -51,15 +51,17 @@ def _converter(dtype: dtypes.DType) -> Callable[[Tensor], Tensor]:
 class Tensor(Variable):
     """An array that remembers how it was computed, so that it can be differentiated.
 
-    `Tensor(data)` copies data as float32 and `Tensor(2, 3)` makes zeros; `tensor` infers the dtype.
+    `Tensor(data)` is float32, on the memory of an array that is so already, and `Tensor(2, 3)`
+    makes zeros. `tensor` always copies, and infers the dtype.
     """
 
-    __array_priority__ = 1000  # `array * tensor` is ours to compute, or it would lose the graph.
+    __array_priority__ = 1000  # Other array libraries then leave `array * tensor` to us.
     is_sparse = False  # Even a gradient from `sparse=True` reads as an ordinary tensor.
 
     def __init__(self, *args: Any, device: devices.DeviceLike = None) -> None:
-        self._array = legacy.FloatTensor(*args, device=device)._array
-        self._node = self._storage = self._view = self._grad = None
+        x = legacy.FloatTensor(*args, device=device)
+        self._array, self._node, self._storage, self._view = x._array, x._node, x._storage, x._view
+        self._grad = None
 
     # What it holds.
 
@@ -73,7 +75,7 @@ class Tensor(Variable):
 
     @property
     def dtype(self) -> dtypes.DType:
-        return self._array.dtype  # type: ignore[no-any-return]
+        return dtypes.SUPPORTED.get(dtype := self._array.dtype, dtype)  # So that `is` works too.
 
     @property
     def device(self) -> devices.device:
@@ -249,6 +251,7 @@ class Tensor(Variable):
     __repr__ = printing.describe
     numpy = exchange.numpy
     __array__ = exchange.as_array
+    __array_ufunc__ = exchange.array_ufunc
     __dlpack__ = exchange.to_dlpack
 
     def __dlpack_device__(self) -> Any:
@@ -258,6 +261,7 @@ class Tensor(Variable):
         if not self.is_leaf:
             raise RuntimeError("only a leaf tensor can be deep-copied; use detach().clone()")
         twin = _rebuild(_kind(self), self.detach().clone(), self.requires_grad)
+        copying.keep_shared(self, twin, memo)
         memo[id(self)] = twin
         twin._grad = None if self._grad is None else self._grad.detach().clone()
         vars(twin).update(copy.deepcopy(_attributes(self), memo))
@@ -290,13 +294,15 @@ class Tensor(Variable):
         return self.to("cuda" if device is None else device)
 
     def type(self, dtype: Any = None) -> Any:
-        """This tensor in a dtype, which may be given as `FloatTensor` or `"torch.FloatTensor"`."""
+        """This tensor as `FloatTensor`, `"torch.FloatTensor"` or a dtype. Alone, such a name."""
+        if dtype is None:
+            return f"torch{'.cuda' * self.is_cuda}.{legacy.NAMES[self.dtype]}"
         if isinstance(dtype, str):
             home, _, name = dtype.rpartition(".")
-            kind = getattr(legacy, name, None)
-            if home in ("torch", "torch.cuda") and isinstance(kind, legacy.legacy_constructor):
-                return self.to("cpu" if home == "torch" else "cuda", kind.dtype)
-        return str(self.dtype) if dtype is None else cast(self, dtypes.as_dtype(dtype))
+            kinds = {known: kind for kind, known in legacy.NAMES.items()}
+            if home in ("torch", "torch.cuda") and name in kinds:
+                return self.to("cpu" if home == "torch" else "cuda", kinds[name])
+        return cast(self, dtypes.as_dtype(dtype))
 
     def type_as(self, other: Tensor) -> Tensor:
         return self.to(other)

@@ -20,6 +20,9 @@ from .variable import Variable, exposed, wrap
 if TYPE_CHECKING:
     from ._tensor import Tensor
 
+# DLPack's device types. 3 and 11 are pinned host memory, and 13 is CUDA's managed memory.
+_DLPACK_DEVICES = {1: "cpu", 2: "cuda", 3: "cpu", 11: "cpu", 13: "cuda"}
+
 
 class Options(TypedDict, total=False):
     """The keyword arguments of every function that makes a tensor."""
@@ -125,7 +128,10 @@ def from_dlpack(source: Any) -> Tensor:
     if isinstance(source, np.ndarray):  # Before 2.2.5, NumPy would import it read-only.
         return from_numpy(source)
     escape("from_dlpack")
-    xp = CPU if source.__dlpack_device__()[0] == 1 else namespace("cuda")
+    kind, index = source.__dlpack_device__()
+    if kind not in _DLPACK_DEVICES:
+        raise BufferError(f"from_dlpack: cannot use DLPack device type {kind}; move it to the CPU")
+    xp = CPU if _DLPACK_DEVICES[kind] == "cpu" else namespace(index)
     array = xp.library.from_dlpack(source)
     as_dtype(array.dtype)
     return wrap(array, None, exposed())

@@ -12,10 +12,19 @@ import numpy as np
 
 from .backend.namespace import Array
 from .mode import escape, mode
-from .variable import storage_of
+from .variable import Variable, storage_of
 
 if TYPE_CHECKING:
     from ._tensor import Tensor
+
+# For each ufunc that is an operator, the method of a tensor that stands on its right.
+_REFLECTED = {
+    "add": "__radd__", "subtract": "__rsub__", "multiply": "__rmul__", "divide": "__rtruediv__",
+    "floor_divide": "__rfloordiv__", "remainder": "__rmod__", "power": "__rpow__",
+    "matmul": "__rmatmul__", "bitwise_and": "__rand__", "bitwise_or": "__ror__",
+    "bitwise_xor": "__rxor__", "equal": "__eq__", "not_equal": "__ne__", "less": "__gt__",
+    "less_equal": "__ge__", "greater": "__lt__", "greater_equal": "__le__",
+}  # fmt: skip
 
 
 def _may_share(x: Tensor, how: str) -> bool:
@@ -57,7 +66,39 @@ def as_array(input: Tensor, dtype: Any = None, copy: bool | None = None) -> Arra
     return numpy(input)
 
 
-def to_dlpack(input: Tensor, **options: Any) -> Any:
-    shared = _may_share(input, "DLPack")
-    storage_of(input).exposed += shared  # For good: a capsule does not say when it is let go.
-    return (input._array if shared else input._array.copy()).__dlpack__(**options)
+def array_ufunc(input: Tensor, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
+    """What NumPy calls for `array * tensor`, `array += tensor` and `np.exp(tensor)`.
+
+    The first is ours to compute, or it would lose the graph. The others are NumPy's.
+    """
+    name = _REFLECTED.get(ufunc.__name__) if method == "__call__" and not options else None
+    if name and isinstance(left := operands[0], np.ndarray | np.generic):
+        return getattr(input, name)(left if left.ndim else left.item())
+
+    def plain(x: Any) -> Any:
+        return numpy(x) if isinstance(x, Variable.tensor_type) else x
+
+    if any(isinstance(x, Variable) for x in options.get("out", ())):
+        return NotImplemented
+    options = {name: plain(x) for name, x in options.items()}
+    return getattr(ufunc, method)(*map(plain, operands), **options)
+
+
+def to_dlpack(input: Tensor, *, copy: bool | None = None, **options: Any) -> Any:
+    """A capsule on the same memory or, if that would be unsafe and `copy` allows, on a copy."""
+    array, obstacle = input._array, None
+    if not _may_share(input, "DLPack"):
+        obstacle = "a graph has saved this tensor"
+    elif min(array.strides, default=0) < 0:  # PyTorch would abort the process.
+        obstacle = "this tensor is a reversed view"
+    if obstacle and copy is False:
+        raise BufferError(f"DLPack: {obstacle}, so only a copy can go out; leave out copy=False")
+    input._xp.synchronize()  # Values that a failed check has spoilt must not go out.
+    if copy or obstacle:  # CuPy refuses to make the copy itself.
+        array = array.copy()
+        if not (copy or input.is_cuda) and (options.get("max_version") or (0,)) >= (1,):
+            array.flags.writeable = False  # A write would be lost. Older capsules cannot say so.
+        return array.__dlpack__(**options)
+    capsule = array.__dlpack__(**options, **({} if copy is None else {"copy": copy}))
+    storage_of(input).exposed += 1  # For good: a capsule does not say when it is let go.
+    return capsule

@@ -14,9 +14,15 @@ from .variable import Variable
 if TYPE_CHECKING:
     from ._tensor import Tensor
 
+NAMES = {
+    dtypes.float16: "HalfTensor", dtypes.float32: "FloatTensor", dtypes.float64: "DoubleTensor",
+    dtypes.int8: "CharTensor", dtypes.int16: "ShortTensor", dtypes.int32: "IntTensor",
+    dtypes.int64: "LongTensor", dtypes.uint8: "ByteTensor", dtypes.bool: "BoolTensor",
+}  # fmt: skip
+
 
 class legacy_constructor:
-    """Called with data, or with sizes for zeros."""
+    """Called with data, or with sizes for zeros. An array or tensor of its dtype is shared."""
 
     def __init__(self, dtype: dtypes.DType) -> None:
         self.dtype = dtype
@@ -24,6 +30,9 @@ class legacy_constructor:
     def __call__(self, *args: Any, device: devices.DeviceLike = None) -> Tensor:
         if all(isinstance(arg, int | np.integer | Size) for arg in args):
             return creation.zeros(*args or (0,), dtype=self.dtype, device=device)
+        if len(args) == 1 and isinstance(args[0], np.ndarray | Variable):
+            x = creation.as_tensor(args[0], self.dtype, device)
+            return x[...] if x is args[0] else x  # A view, so that the gradient still reaches it.
         return creation.tensor(*args, dtype=self.dtype, device=device)
 
     def __instancecheck__(self, x: Any) -> bool:

@@ -12,7 +12,9 @@ def on(device, *lists):
     return [tn.tensor(values, device=device) for values in lists]
 
 
-@pytest.mark.parametrize("read", [tn.Tensor.tolist, tn.Tensor.cpu, repr, tn.cuda.synchronize])
+@pytest.mark.parametrize(
+    "read", [tn.Tensor.tolist, tn.Tensor.cpu, repr, tn.cuda.synchronize, tn.from_dlpack]
+)
 @pytest.mark.parametrize(
     "bad",
     [

@@ -14,7 +14,13 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import ShapeError
 from .namespace import XP, Array, Index, Namespace, Rows
+
+
+def _dtype(*operands: Any) -> np.dtype[Any]:
+    """The dtype of arithmetic on these arrays and numbers."""
+    return np.result_type(*(getattr(x, "dtype", x) for x in operands))
 
 
 class CuPy(Namespace):
@@ -40,6 +46,65 @@ class CuPy(Namespace):
 
     def erf64(self, x: Array) -> Array:
         return importlib.import_module("cupyx.scipy.special").erf(x)
+
+    # Where CuPy's answer is not NumPy's.
+
+    def assign(self, target: Array, source: Array) -> Array:
+        """CuPy may use memcpy, whose result is undefined if the two overlap."""
+        shared = type(source) is self.array_type and self.library.may_share_memory(target, source)
+        return super().assign(target, source.copy() if shared else source)
+
+    def floor_divide(self, a: Array, b: Array, out: Array | None = None) -> Array:
+        if _dtype(a, b).kind != "f":
+            return self.library.floor_divide(a, b, out=out)
+        return self._divmod(a, b, out, quotient=True)
+
+    def remainder(self, a: Array, b: Array, out: Array | None = None) -> Array:
+        if _dtype(a, b).kind != "f":
+            return self.library.remainder(a, b, out=out)
+        return self._divmod(a, b, out, quotient=False)
+
+    def _divmod(xp: XP, a: Array, b: Array, out: Array | None, quotient: bool) -> Array:
+        """a // b or a % b from fmod, which is exact. CuPy's own round a / b first."""
+        dtype = _dtype(a, b)
+        wide = np.promote_types(dtype, np.float32)
+        a, b = (x if type(x) is xp.array_type else xp.full((), x, dtype) for x in (a, b))
+        a, b = a.astype(wide, copy=False), b.astype(wide, copy=False)
+        rest = xp.library.fmod(a, b)
+        wrong_sign = (rest != 0) & ((rest < 0) != (b < 0))  # fmod has a's sign, and % has b's.
+        if quotient:
+            nearly = (a - rest) / b - wrong_sign  # A whole number, but for rounding.
+            whole = xp.floor(nearly)
+            whole = whole + (nearly - whole > 0.5)
+            y = xp.where(b == 0, a / b, xp.library.copysign(whole, a / b))
+        else:
+            y = xp.library.copysign(xp.where(wrong_sign, rest + b, rest), b)
+        return y.astype(dtype, copy=False) if out is None else xp.assign(out, y)
+
+    def power(self, a: Array, b: Array, out: Array | None = None) -> Array:
+        """CuPy gives 0 for an integer to a negative power."""
+        if _dtype(a, b).kind == "i":
+            message = "Integers to negative integer powers are not allowed, as {} is; use .float()"
+            if type(b) is self.array_type:
+                self.check_range(b, 0, np.iinfo(np.int64).max, message, error=ShapeError)
+            elif b < 0:
+                raise ShapeError(message.format(b))
+        return self.library.power(a, b, out=out)
+
+    def argmax(self, x: Array, axis: int | None = None, keepdims: bool = False) -> Index:
+        return self._first_nan_or(self.library.argmax, x, axis, keepdims)
+
+    def argmin(self, x: Array, axis: int | None = None, keepdims: bool = False) -> Index:
+        return self._first_nan_or(self.library.argmin, x, axis, keepdims)
+
+    def _first_nan_or(xp: XP, search: Any, x: Array, axis: int | None, keepdims: bool) -> Index:
+        """Of several NaNs, CuPy may pick any."""
+        found = search(x, axis, keepdims=keepdims)
+        if x.dtype.kind != "f":
+            return found
+        nan = xp.isnan(x)
+        first = nan.argmax(axis, keepdims=keepdims)
+        return xp.where(nan.any(axis, keepdims=keepdims), first, found)
 
     # Checks that raise later.
 

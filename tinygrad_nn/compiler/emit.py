@@ -64,7 +64,9 @@ class Source:
         self.local.update(ref.buffer for ref in leaves(step.results, Ref))
         args = [self._text(x) for x in step.args]
         args += [f"{name}={self._text(x)}" for name, x in step.kwargs.items()]
-        if step.name == "assign":
+        if step.name == "assign" and self.plan.xp.library is not np:  # It minds overlaps.
+            line = f"xp.assign({self._text(step.out)}, {args[0]})"
+        elif step.name == "assign":
             target = self._text(step.out)
             line = f"{target}{'' if target[-1] == ']' else '[...]'} = {args[0]}"
         elif step.name == "host":

@@ -237,7 +237,7 @@ class Tracing(Namespace):
 
     def assign(self, target: Tracer, source: Any) -> Tracer:
         source = self.lift(source)
-        target.value[...] = _value(source)
+        self.real.assign(target.value, _value(source))
         self.add_step("assign", (source,), out=target.ref)
         return target
 

@@ -99,7 +99,7 @@ class Pow(Op):
     """y = aᵇ, so dy/da = b·aᵇ⁻¹ and dy/db = aᵇ·log a. The masks keep 0·∞ out of both."""
 
     def forward(xp: XP, a: Array, b: Array) -> Array:
-        return a**b
+        return xp.power(a, b)
 
     def backward_a(xp: XP, grad: Array, a: Array, b: Array) -> Array:
         return grad * b * xp.where((a == 0) & (b == 0), 1, a) ** (b - 1)
@@ -112,7 +112,7 @@ class Exponential(Op):
     """y = bˣ for a number b > 0, so dy/dx = y·log b."""
 
     def forward(xp: XP, x: Array, b: Array) -> Array:
-        return b**x
+        return xp.power(b, x)
 
     def backward_x(xp: XP, grad: Array, y: Array, b: Array) -> Array:
         return y * math.log(b) * grad
