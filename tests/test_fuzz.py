@@ -73,8 +73,8 @@ def test_an_altered_checkpoint_header_gives_the_same_tensors_or_a_checkpoint_err
 
 
 def test_an_altered_structure_with_a_true_checksum_is_data_or_a_checkpoint_error(monkeypatch):
-    def encode_altered(value, path, arrays):
-        tree = encode(value, path, arrays)
+    def encode_altered(value, path, *rest):
+        tree = encode(value, path, *rest)
         return tree if path or value is not CHECKPOINT else altered(tree, rng)
 
     encode, refused = serialization._encode, 0

@@ -7,6 +7,7 @@ import signal
 import stat
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -87,6 +88,29 @@ def test_views_shared_tensors_and_clashing_names_come_back_apart(path):
     assert exactly(back) == exactly(value)
     back["1"].zero_()
     assert back["__metadata__"].equal(x)
+
+
+def test_parameters_come_back_as_parameters_and_tied_ones_stay_tied(device):
+    tied, frozen = nn.Parameter(tn.ones(2)), nn.Parameter(tn.ones(1), requires_grad=False)
+    content = saved({"embed": tied, "output": tied, "frozen": frozen})
+    back = load(io.BytesIO(content), map_location=device)
+    assert back["embed"] is back["output"] and {type(x) for x in back.values()} == {nn.Parameter}
+    assert [x.requires_grad for x in back.values()] == [True, True, False]
+    assert safetensors.numpy.load(content).keys() == back.keys()
+
+
+def test_a_counter_comes_back_as_one():
+    counts = load(io.BytesIO(saved(Counter("aab"))))
+    counts.update(Counter("ac"))
+    assert counts == {"a": 3, "b": 1, "c": 1}
+
+
+def test_a_checkpoint_that_pytorch_has_loaded_can_be_saved():
+    torch = pytest.importorskip("torch")
+    theirs, ours = torch.nn.BatchNorm1d(2), nn.BatchNorm1d(2)
+    theirs(torch.randn(4, 2))
+    ours.load_state_dict(load(io.BytesIO(saved({"model": theirs.state_dict()})))["model"])
+    assert ours.running_var.tolist() == theirs.running_var.tolist()
 
 
 def test_numpy_scalars_become_python_numbers():

@@ -11,6 +11,7 @@ import math
 import os
 import shutil
 import zlib
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -22,6 +23,8 @@ import safetensors.numpy
 from ._tensor import Tensor
 from .backend.dtypes import as_dtype
 from .backend.namespace import Array
+from .copying import copy_state, is_foreign
+from .nn.parameter import Parameter
 from .variable import wrap
 
 File: TypeAlias = str | os.PathLike[str] | IO[bytes]
@@ -47,7 +50,7 @@ def save(obj: Any, f: File) -> None:
     A path is replaced in one step: whatever happens, it holds either the old file or the new.
     """
     arrays: dict[str, Array] = {}
-    structure = json.dumps(_encode(obj, (), arrays), separators=(",", ":"))
+    structure = json.dumps(_encode(obj, (), arrays, {}), separators=(",", ":"))
     metadata = {
         "format": "pt",  # Tools in the PyTorch world look for this.
         _VERSION: str(VERSION),
@@ -65,8 +68,17 @@ def save(obj: Any, f: File) -> None:
         f.write(content)
 
 
-def _encode(value: Any, path: tuple[Any, ...], arrays: dict[str, Array]) -> Any:
-    """value as JSON, with its tensors moved to `arrays` under their dotted paths."""
+def _encode(
+    value: Any, path: tuple[Any, ...], arrays: dict[str, Array], names: dict[Tensor, str]
+) -> Any:
+    """value as JSON, with its tensors moved to `arrays` under their dotted paths.
+
+    `names` has the name under which each trained tensor was first stored, to keep weights tied.
+    """
+
+    def inner(item: Any, key: Any) -> Any:
+        return _encode(item, (*path, key), arrays, names)
+
     if len(path) > MAX_DEPTH:
         raise ValueError(f"save: the value holds itself, or nests more than {MAX_DEPTH} deep")
     if isinstance(value, np.generic):
@@ -76,10 +88,16 @@ def _encode(value: Any, path: tuple[Any, ...], arrays: dict[str, Array]) -> Any:
     if isinstance(value, float):
         return value if math.isfinite(value) else {"float": str(value)}
     if isinstance(value, list | tuple):
-        items = [_encode(item, (*path, i), arrays) for i, item in enumerate(value)]
+        items = [inner(item, i) for i, item in enumerate(value)]
         return items if isinstance(value, list) else {"tuple": items}
     if isinstance(value, Mapping):
-        return {"dict": [[_encode(x, (*path, p[0]), arrays) for x in p] for p in value.items()]}
+        node: dict[str, Any] = {"dict": [[inner(x, p[0]) for x in p] for p in value.items()]}
+        if isinstance(value, Counter):
+            node["class"] = "Counter"
+        if versions := getattr(value, "_metadata", None):
+            node["metadata"] = inner(versions, "_metadata")
+        return node
+    value = copy_state(value) if is_foreign(value) else value
     name = ".".join(map(str, path)) if path else "value"
     if not isinstance(value, Tensor | np.ndarray):
         stateful = hasattr(value, "state_dict")
@@ -90,9 +108,14 @@ def _encode(value: Any, path: tuple[Any, ...], arrays: dict[str, Array]) -> Any:
     values = value._read("save") if isinstance(value, Tensor) else value
     # safetensors writes an array's memory as it lies, whatever its strides say.
     arrays[name] = np.asarray(values, as_dtype(values.dtype), order="C")
-    if isinstance(value, Tensor):
-        return {"trained" if value.requires_grad else "tensor": name}
-    return {"array": name}
+    if not isinstance(value, Tensor):
+        return {"array": name}
+    node = {"trained" if value.requires_grad else "tensor": name}
+    if isinstance(value, Parameter):
+        node["class"] = "Parameter"
+    if value.requires_grad and names.setdefault(value, name) != name:
+        node["same"] = names[value]
+    return node
 
 
 def _checksum(structure: str, arrays: dict[str, Array]) -> str:
@@ -137,7 +160,7 @@ def load(f: File, map_location: Any = None, *, weights_only: bool | None = None)
 
     try:
         structure, arrays = _parse(_read(f))
-        return _decode(structure, arrays, place, 0)
+        return _decode(structure, arrays, {}, place, 0)
     except CheckpointError as error:
         raise CheckpointError(f"load: {f if named else 'the file'} {error}") from error.__cause__
 
@@ -205,11 +228,22 @@ def _array(name: str, dtype: str, shape: list[int], data: bytearray) -> Array:
     return np.frombuffer(data, as_dtype(_DTYPES[dtype])).reshape(shape)
 
 
-def _decode(node: Any, arrays: dict[str, Array], place: Callable[..., Tensor], depth: int) -> Any:
-    """The inverse of `_encode`. Each array is handed out once, so no two tensors share one."""
+def _decode(
+    node: Any,
+    arrays: dict[str, Array],
+    tensors: dict[str, Tensor],
+    place: Callable[..., Tensor],
+    depth: int,
+) -> Any:
+    """The inverse of `_encode`. Each array is handed out once; `tensors` has those that were."""
 
-    def inner(child: Any) -> Any:
-        return _decode(child, arrays, place, depth + 1)
+    def inner(child: Any, levels: int = 1) -> Any:
+        return _decode(child, arrays, tensors, place, depth + levels)
+
+    def tensor(name: str, trained: bool) -> Tensor:
+        x = place(arrays.pop(name)).requires_grad_(trained)
+        tensors[name] = Parameter(x, trained) if node.get("class") == "Parameter" else x
+        return tensors[name]
 
     match node if depth <= MAX_DEPTH else {}:
         case None | int() | float() | str():
@@ -221,14 +255,24 @@ def _decode(node: Any, arrays: dict[str, Array], place: Callable[..., Tensor], d
         case {"tuple": list(items)}:
             return tuple(inner(item) for item in items)
         case {"dict": list(pairs)} if all(type(pair) is list for pair in pairs):
-            # A pair is not a level of nesting.
-            values = [_decode(pair, arrays, place, depth) for pair in pairs]
+            values = [inner(pair, 0) for pair in pairs]  # A pair is not a level of nesting.
+            versions = inner(node["metadata"]) if "metadata" in node else None
             with contextlib.suppress(TypeError, ValueError):
-                return dict(values)
+                return _mapping(dict(values), node.get("class"), versions)
+        case {"same": str(first)} if first in tensors:
+            return tensors[first]
         case {"array": str(name)} if name in arrays:
             return arrays.pop(name)
         case {"tensor": str(name)} if name in arrays:
-            return place(arrays.pop(name))
+            return tensor(name, False)
         case {"trained": str(name)} if name in arrays and arrays[name].dtype.kind == "f":
-            return place(arrays.pop(name)).requires_grad_()
+            return tensor(name, True)
     raise CheckpointError("is corrupt: its structure is not one that save writes")
+
+
+def _mapping(items: dict[Any, Any], kind: Any, versions: Any) -> dict[Any, Any]:
+    if versions is None:
+        return Counter(items) if kind == "Counter" else items
+    state: Any = OrderedDict(items)  # Unlike a dict, it can have an attribute.
+    state._metadata = versions
+    return state  # type: ignore[no-any-return]

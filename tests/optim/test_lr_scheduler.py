@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tinygrad_nn as tn
+from tests.helpers import through_a_file
 from tests.nn.oracle import generators
 from tinygrad_nn.mode import Hook, watching
 from tinygrad_nn.optim import lr_scheduler
@@ -68,6 +69,148 @@ def test_resuming_from_last_epoch_is_pytorchs(name, options):
         return history(6, make(name, {**options, "last_epoch": 5}, optimizer, lib))
 
     assert_like_pytorch(run)
+
+
+@each_case
+@pytest.mark.parametrize("start", ["saved", "saved and chained", "initial rates"])
+def test_a_schedule_resumed_by_last_epoch_is_the_unbroken_one(name, options, start):
+    def build(optimizer, **more):
+        chained = [("StepLR", {"step_size": 2, "gamma": 0.7})] * (start == "saved and chained")
+        return [make(n, o | more, optimizer) for n, o in [(name, options), *chained]]
+
+    # One sets the rate whatever it finds. The other climbs back to a rate that looks undropped.
+    if (name == "LambdaLR" or options.get("T_max") == 1) and start == "saved and chained":
+        start = "saved"
+    for done in range(1, 9):
+        first, optimizer = build(two_groups()), two_groups()
+        history(done, *first)
+        if start == "initial rates":
+            for group in optimizer.param_groups:
+                group["initial_lr"] = group["lr"]
+        else:
+            optimizer.load_state_dict(first[0].optimizer.state_dict())
+        resumed = build(optimizer, last_epoch=done - 1)
+        assert history(5, *resumed) == pytest.approx(history(5, *first)), done
+
+
+def test_a_schedule_resumed_by_last_epoch_does_not_drop_twice():
+    first, second = two_groups(), two_groups()
+    history(4, lr_scheduler.StepLR(first, 2, 0.5))
+    second.load_state_dict(first.state_dict())
+    assert lr_scheduler.StepLR(second, 2, 0.5, last_epoch=3).get_last_lr() == [0.25, 0.025]
+
+
+@each_case
+@pytest.mark.parametrize("carry", [dict, through_a_file])
+def test_pytorchs_state_resumes_the_schedule(name, options, carry):
+    torch = pytest.importorskip("torch")
+    theirs, ours = make(name, options, two_groups(torch), torch), make(name, options, two_groups())
+    history(1, theirs)
+    ours.optimizer.load_state_dict(carry(theirs.optimizer.state_dict()))
+    ours.load_state_dict(carry(theirs.state_dict()))
+    assert history(9, ours) == pytest.approx(history(9, theirs))
+
+
+@pytest.mark.parametrize("min_lr", [0.02, [0.3, 0.01]])
+def test_pytorchs_state_resumes_a_plateau(min_lr):
+    torch = pytest.importorskip("torch")
+    options = {"factor": 0.5, "patience": 1, "cooldown": 1, "min_lr": min_lr}
+    theirs = make("ReduceLROnPlateau", options, two_groups(torch), torch)
+    ours = lr_scheduler.ReduceLROnPlateau(two_groups(), "max")
+    for _ in range(3):
+        theirs.step(1.0)
+    ours.optimizer.load_state_dict(through_a_file(theirs.optimizer.state_dict()))
+    ours.load_state_dict(through_a_file(theirs.state_dict()))
+    for _ in range(12):
+        ours.step(1.0)
+        theirs.step(1.0)
+        assert ours.get_last_lr() == theirs.get_last_lr()
+
+
+def test_milestones_may_come_as_pytorchs_counts():
+    scheduler = lr_scheduler.MultiStepLR(two_groups(), [5], 0.5)
+    scheduler.load_state_dict(scheduler.state_dict() | {"milestones": {1: 2}})
+    assert history(2, scheduler)[::2] == [1, 0.25]
+
+
+@each_case
+def test_a_schedule_may_be_built_after_its_optimizer_is_loaded(name, options):
+    first, optimizer = make(name, options, two_groups()), two_groups()
+    history(4, first)
+    optimizer.load_state_dict(first.optimizer.state_dict())
+    second = make(name, options, optimizer)
+    second.load_state_dict(first.state_dict())
+    assert history(6, second) == history(6, first)
+
+
+class Halving:
+    def __init__(self):
+        self.factor, self.log = 2.0, print
+
+    def __call__(self, epoch):
+        self.factor /= 2
+        return self.factor
+
+
+class WarmupThen(lr_scheduler.LRScheduler):
+    """Holds a function, and another schedule for the same optimizer."""
+
+    def __init__(self, optimizer):
+        self.ramp = lambda epoch: (epoch + 1) / 2
+        self.after = [lr_scheduler.StepLR(optimizer, 2, 0.5)]
+        super().__init__(optimizer)
+
+    def get_lr(self):
+        if self.last_epoch < 2:
+            return [lr * self.ramp(self.last_epoch) for lr in self.base_lrs]
+        self.after[0].step()
+        return self.after[0].get_last_lr()
+
+
+class Renaming(lr_scheduler.ExponentialLR):
+    def state_dict(self):
+        return {"inner": super().state_dict()}
+
+    def load_state_dict(self, state):
+        super().load_state_dict(state["inner"])
+
+
+@pytest.mark.parametrize("carry", [dict, through_a_file])
+@pytest.mark.parametrize(
+    "build",
+    [lambda x: lr_scheduler.LambdaLR(x, Halving()), WarmupThen, lambda x: Renaming(x, 0.5)],
+)
+def test_a_schedule_of_ones_own_resumes(build, carry):
+    first, second = build(two_groups()), build(two_groups())
+    history(3, first)
+    second.optimizer.load_state_dict(first.optimizer.state_dict())
+    second.load_state_dict(carry(first.state_dict()))
+    assert history(6, second) == history(6, first)
+
+
+def test_a_lambda_state_without_its_functions_still_loads():
+    scheduler = lr_scheduler.LambdaLR(two_groups(), lambda epoch: 1 / (1 + epoch))
+    saved = {"_last_lr": [1, 1], "base_lrs": [1, 1], "last_epoch": 2, "_step_count": 3}
+    scheduler.load_state_dict(saved)
+    scheduler.step()
+    assert scheduler.get_last_lr() == [0.25, 0.25]
+
+
+@pytest.mark.parametrize(
+    ("build", "change", "message"),
+    [
+        (lambda x: lr_scheduler.ExponentialLR(x, 0.5), {"step_size": 3}, "has .'step_size'"),
+        (lambda x: lr_scheduler.StepLR(x, 2), {"base_lrs": [1, 1, 1]}, "only 2 groups"),
+        (lambda x: lr_scheduler.LambdaLR(x, abs), {"lr_lambdas": [None]}, "1 functions"),
+        (WarmupThen, {"after": [{}]}, "lacks"),
+    ],
+)
+def test_a_state_that_does_not_fit_changes_nothing(build, change, message):
+    scheduler = build(two_groups())
+    before = scheduler.state_dict()
+    with pytest.raises(ValueError, match=message):
+        scheduler.load_state_dict({"last_epoch": 0} | before | {"last_epoch": 7} | change)
+    assert scheduler.state_dict() == before
 
 
 @each_case

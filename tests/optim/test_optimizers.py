@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tinygrad_nn as tn
-from tests.helpers import check, leaf
+from tests.helpers import check, leaf, through_a_file
 from tests.nn.oracle import host, same
 from tinygrad_nn import nn, optim
 
@@ -150,6 +150,98 @@ def test_a_run_resumed_from_a_state_dict_is_the_same_run(name, options, device):
     train(resumed, twins, range(3, 6))
     for a, b in zip(parameters, twins):
         same(a, b, rtol=1e-13, atol=0)
+
+
+@each_case
+@pytest.mark.parametrize("carry", [dict, through_a_file])
+def test_pytorchs_state_resumes_its_trajectory(name, options, carry, device):
+    torch = pytest.importorskip("torch")
+    theirs = start(torch)
+    oracle = getattr(torch.optim, name)(theirs, **options)
+    train(oracle, theirs, [0])  # The last parameter has no state yet.
+    ours = [tn.tensor(w.detach(), device=device, requires_grad=True) for w in theirs]
+    optimizer = getattr(optim, name)(ours, lr=9.0)
+    optimizer.load_state_dict(carry(oracle.state_dict()))
+    train(oracle, theirs, range(1, 5))
+    train(optimizer, ours, range(1, 5))
+    for a, b in zip(ours, theirs):
+        same(a, b)
+
+
+def test_adamw_stays_decoupled_after_loading_adams_state():
+    w = nn.Parameter(tn.ones(1))
+    optimizer = optim.AdamW([w])
+    optimizer.load_state_dict(optim.Adam([w], lr=0.1, weight_decay=0.5).state_dict())
+    w.grad = tn.zeros(1)
+    optimizer.step()
+    check(w, [0.95])
+
+
+@pytest.mark.parametrize(
+    ("velocity", "expected"), [(tn.ones(1), -1.4), (np.ones(1), -1.4), (None, -1)]
+)
+def test_sgd_takes_a_state_with_no_count_and_without_newer_settings(velocity, expected):
+    w = nn.Parameter(tn.zeros(1))
+    optimizer = optim.SGD([w], lr=1, momentum=0.9, dampening=0.5)
+    state = optimizer.state_dict() | {"state": {0: {"momentum_buffer": velocity}}}
+    del state["param_groups"][0]["maximize"]
+    optimizer.load_state_dict(state)
+    w.grad = tn.ones(1)
+    optimizer.step()
+    check(w, [expected])
+    assert optimizer.state[w]["momentum_buffer"].dtype == tn.float32
+
+
+def test_adams_means_without_their_count_are_refused():
+    optimizer = optim.Adam([leaf([1.0])])
+    means = {"exp_avg": tn.ones(1), "exp_avg_sq": tn.ones(1)}
+    with pytest.raises(ValueError, match=r"lacks \['step'\]"):
+        optimizer.load_state_dict(optimizer.state_dict() | {"state": {0: means}})
+
+
+@pytest.mark.parametrize("carry", [dict, through_a_file])
+def test_an_optimizer_of_ones_own_gets_its_state_back_as_it_was(carry, device):
+    p = tn.zeros(2, 3, device=device, requires_grad=True)
+    tensors = {
+        "master": tn.full((2, 3), 1 + 2**-40, dtype=tn.float64),
+        "mask": tn.ones(2, 3) > 0,
+        "row_sums": tn.tensor([1.0, 2.0]),
+        "step": tn.tensor(4.0),
+    }
+    first, second = (optim.Optimizer([p], {"lr": 0.1}) for _ in range(2))
+    first.state[p] = tensors | {"history": [(tn.ones(2), 0.5)]}
+    first.state["evaluations"] = 7
+    second.load_state_dict(carry(first.state_dict()))
+    for name, x in tensors.items():
+        got = second.state[p][name]
+        assert (got.dtype, got.tolist(), got.device) == (x.dtype, x.tolist(), p.device)
+        assert got is not x
+    ((direction, size),) = second.state[p]["history"]
+    assert (direction.device, size, second.state["evaluations"]) == (p.device, 0.5, 7)
+
+
+def test_loading_calls_setstate_and_is_undone_if_that_fails():
+    class Picky(optim.SGD):
+        def __setstate__(self, state):
+            super().__setstate__(state)
+            self.param_groups[0]["period"] = 1 / self.param_groups[0]["lr"]
+
+    w = leaf(1.0)
+    optimizer = Picky([w], lr=1)
+    optimizer.load_state_dict(optim.SGD([w], lr=0.5).state_dict())
+    before = optimizer.state_dict()
+    with pytest.raises(ZeroDivisionError):
+        optimizer.load_state_dict(optim.SGD([w], lr=0).state_dict())
+    assert optimizer.state_dict() == before == copy.deepcopy(optimizer).state_dict()
+    assert optimizer.param_groups[0]["period"] == 2
+
+
+def test_loading_drops_the_initial_rate_of_an_earlier_schedule():
+    w = leaf(1.0)
+    optimizer = optim.SGD([w], lr=1)
+    optim.lr_scheduler.StepLR(optimizer, 1)
+    optimizer.load_state_dict(optim.SGD([w], lr=0.5).state_dict())
+    assert optim.lr_scheduler.LambdaLR(optimizer, lambda epoch: 1).get_last_lr() == [0.5]
 
 
 @pytest.mark.parametrize(

@@ -4,30 +4,22 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from .._tensor import Tensor
 from ..backend import dtypes
 from ..backend.devices import DeviceLike
 from ..backward import RemovableHandle
+from ..copying import copy_state
 from ..creation import as_tensor
 from ..ops.transfer import destination
 from ..ops.views import check_writable
+from . import loading
+from .loading import EXTRA_STATE, IncompatibleKeys, overrides
 from .parameter import Parameter
 
 T = TypeVar("T")
 Hooks = dict[Any, Callable[..., Any]]
-
-
-class IncompatibleKeys(NamedTuple):
-    missing_keys: list[str]
-    unexpected_keys: list[str]
-
-    def __repr__(self) -> str:
-        missing, unexpected = self
-        if not missing and not unexpected:
-            return "<All keys matched successfully>"
-        return f"IncompatibleKeys(missing_keys={missing}, unexpected_keys={unexpected})"
 
 
 class Module:
@@ -43,6 +35,7 @@ class Module:
     _unsaved_buffers: tuple[str, ...] = ()  # The buffers that stay out of `state_dict`.
     _forward_hooks: tuple[Hooks, Hooks] | None = None  # To call before `forward`, and after.
     _shown: tuple[str, ...] = ()  # The attributes that `print` shows.
+    _version: int | None = None  # If a class sets it, it is saved for `_load_from_state_dict`.
 
     def __init__(self) -> None:
         self.training = True
@@ -143,6 +136,9 @@ class Module:
 
     def _own_parameters(self) -> list[tuple[str, Parameter]]:
         return self._own(Parameter)
+
+    def _own_children(self) -> list[tuple[str, Module]]:
+        return self._own(Module)
 
     def _own_buffers(self) -> list[tuple[str, Tensor]]:
         found = ((name, getattr(self, name)) for name in self._buffer_names)
@@ -267,10 +263,31 @@ class Module:
         saved = [(name, x) for name, x in self._own_buffers() if name not in self._unsaved_buffers]
         return [*self._own_parameters(), *saved]
 
-    def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, Tensor]:
-        """Parameters and buffers by name, on their own memory: deepcopy it to keep a snapshot."""
-        state = self._named_members(Module._own_state, "", recurse=True, once=False)
-        return OrderedDict((prefix + name, x if keep_vars else x.detach()) for name, x in state)
+    def get_extra_state(self) -> Any:
+        """Override this and `set_extra_state` to save more than parameters and buffers."""
+        raise NotImplementedError(f"{type(self).__name__} has no get_extra_state method")
+
+    def set_extra_state(self, state: Any) -> None:
+        """`load_state_dict` calls this with a copy of what `get_extra_state` returned."""
+        raise NotImplementedError(f"{type(self).__name__} has no set_extra_state method")
+
+    def state_dict(
+        self, destination: Any = None, prefix: str = "", keep_vars: bool = False
+    ) -> dict[str, Any]:
+        """Parameters, buffers and extra state by name. It is no copy: deepcopy it to keep it."""
+        state: Any = OrderedDict() if destination is None else destination
+        loading.note_version(state, prefix, self._version)
+        self._save_to_state_dict(state, prefix, keep_vars)
+        for name, child in self._own(Module):
+            loading.save_child(child, state, f"{prefix}{name}.", keep_vars)
+        return state  # type: ignore[no-any-return]
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        """Add this module's own entries, without its children's."""
+        for name, x in self._own_state():
+            destination[prefix + name] = x if keep_vars else x.detach()
+        if overrides(self, "get_extra_state"):
+            destination[prefix + EXTRA_STATE] = self.get_extra_state()
 
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True
@@ -278,29 +295,42 @@ class Module:
         """Copy tensors or arrays into this module. If any does not fit, nothing is changed."""
         if not isinstance(state_dict, Mapping):
             raise TypeError(f"load_state_dict: expected a dict, got {type(state_dict).__name__}")
-        own, values, problems = self.state_dict(), {}, []
-        keys = IncompatibleKeys(
-            [key for key in own if key not in state_dict],
-            [key for key in state_dict if key not in own],
-        )
-        for label, names in zip(("Missing", "Unexpected"), keys):
-            if strict and names:
-                problems.append(f"{label} key(s) in state_dict: {names}; strict=False skips them")
+        return loading.load(self, state_dict, strict)
+
+    def _load_from_state_dict(
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        local_metadata: dict[str, Any],
+        strict: bool,
+        missing_keys: list[str],
+        unexpected_keys: list[str],
+        error_msgs: list[str],
+    ) -> None:
+        """Load this module's own entries, and add to the lists whatever does not fit."""
+        own = {prefix + name: x.detach() for name, x in self._own_state()}
         for key in (key for key in own if key in state_dict):
             value, shape = state_dict[key], tuple(own[key].shape)
             if not hasattr(value, "shape"):
-                problems.append(f"{key} is a {type(value).__name__}, not a tensor")
-            elif tuple(value.shape) != shape:
-                problems.append(f"size mismatch for {key}: got {tuple(value.shape)}, needs {shape}")
+                error_msgs.append(f"{key} is a {type(value).__name__}, not a tensor")
+            elif (given := tuple(value.shape)) != shape:
+                error_msgs.append(f"size mismatch for {key}: got {given}, needs {shape}")
             else:
                 check_writable(f"load_state_dict: {key}", own[key])
-                values[key] = as_tensor(value).detach()
-        if problems:
-            title = f"load_state_dict: this state does not fit {type(self).__name__}:"
-            raise RuntimeError("\n  ".join([title, *problems]))
-        for key, value in values.items():
-            own[key].copy_(value)
-        return keys
+                value = as_tensor(value).detach()
+                if not local_metadata.get("dry_run"):
+                    own[key].copy_(value)
+
+        known = dict.fromkeys(own)
+        if overrides(self, "set_extra_state"):
+            known[extra := prefix + EXTRA_STATE] = None
+            if extra in state_dict:
+                self.set_extra_state(copy_state(state_dict[extra]))
+        if strict:
+            children = tuple(f"{prefix}{name}." for name, _ in self._own(Module))
+            here = (key for key in state_dict if key.startswith(prefix))
+            missing_keys += [key for key in known if key not in state_dict]
+            unexpected_keys += [k for k in here if k not in known and not k.startswith(children)]
 
     # Printing.
 

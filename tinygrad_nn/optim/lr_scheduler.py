@@ -5,17 +5,20 @@ All but LambdaLR change the rate that they find, so several can act on one optim
 
 from __future__ import annotations
 
-import copy
+import inspect
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, SupportsFloat
 
+from .._tensor import Tensor
+from ..copying import copy_state
 from ..mode import on_host
 from .optimizer import Optimizer
 
-
-def _plain_copy(state: Mapping[str, Any]) -> dict[str, Any]:
-    return copy.deepcopy({k: v for k, v in state.items() if k not in ("optimizer", "lr_lambdas")})
+_DATA: Any = (int, float, str, list, tuple, dict, Tensor, type(None))
+# What PyTorch saves, and no schedule here needs.
+_UNUSED = ("_is_initial", "_get_lr_called_within_step", "verbose", "mode_worse")
 
 
 class LRScheduler:
@@ -35,6 +38,7 @@ class LRScheduler:
             group.setdefault("initial_lr", group["lr"])
         self.base_lrs: list[float] = [group["initial_lr"] for group in groups]
         self.last_epoch, self._step_count = last_epoch, 0
+        self._found_lr = self._rates()
         self.step()
 
     def _attach(self, optimizer: Optimizer) -> None:
@@ -62,6 +66,23 @@ class LRScheduler:
             group["lr"] = rate
         self._last_lr = self._rates()
 
+    def _is_resuming(self) -> bool:
+        """Whether this is the step that the constructor takes, with `last_epoch` given."""
+        return self._step_count == 1 and self.last_epoch > 0
+
+    def _resumed_rates(self, formula: Callable[[float, int], float], *epochs: int) -> list[float]:
+        """The rates to resume from, for a schedule whose rate is formula(initial rate, epoch).
+
+        An optimizer that was saved after `step` has them already. One whose rate is still the
+        initial one, or that of one of these earlier `epochs`, is brought up to date.
+        """
+        rates = []
+        for rate, base in zip(self._rates(), self.base_lrs):
+            earlier = [base, *(formula(base, epoch) for epoch in epochs)]
+            behind = any(math.isclose(rate, old, rel_tol=1e-6) for old in earlier)
+            rates.append(formula(base, self.last_epoch) if behind else rate)
+        return rates
+
     def get_lr(self) -> list[float]:
         """The rates to move to, now that `last_epoch` has advanced."""
         raise NotImplementedError(f"{type(self).__name__} has no get_lr method; define one")
@@ -80,19 +101,93 @@ class LRScheduler:
 
     def state_dict(self) -> dict[str, Any]:
         """Where the schedule stands. The rates in use are in the optimizer's own state."""
-        return _plain_copy(vars(self))
+        unsaved = ("optimizer", "_found_lr")
+        return {name: _saved(x) for name, x in vars(self).items() if name not in unsaved}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        missing = sorted(self.state_dict().keys() - state_dict.keys())
-        self._require(not missing, f"this is not its state: it lacks {missing}", list(state_dict))
-        vars(self).update(_plain_copy(state_dict))
+        """Take a copy of a saved state, ours or PyTorch's. If it does not fit, nothing changes."""
+        state = self._read(copy_state(dict(state_dict)))
+        state = {name: x for name, x in state.items() if name not in ("optimizer", *_UNUSED)}
+        self._check_names(state)
+        rates, count = state.get("base_lrs", ()), len(self.optimizer.param_groups)
+        self._require(len(rates) <= count, f"the optimizer has only {count} groups", rates)
+        # Being built after the optimizer was loaded, it may have written over the saved rates.
+        fresh = getattr(self, "_step_count", 0) == 1 and self._rates() == self._last_lr
+        overwrote = fresh and getattr(self, "_found_lr", ()) == state.get("_last_lr")
+
+        before = LRScheduler.state_dict(self)
+        try:
+            _restore(self, state)
+        except BaseException:
+            _restore(self, before)
+            raise
+        if overwrote:
+            self._set_rates(self._last_lr)
+
+    def _read(self, state: dict[str, Any]) -> dict[str, Any]:
+        """A saved state, in the form that `state_dict` gives."""
+        return state
+
+    def _check_names(self, state: dict[str, Any]) -> None:
+        """Refuse the state of another kind of schedule."""
+        kind = type(self)
+        if kind.load_state_dict is not LRScheduler.load_state_dict:
+            return  # A subclass may have taken its own entries out.
+        own = self.state_dict().keys()
+        missing, others = sorted(own - state.keys()), sorted(state.keys() - own)
+        self._require(not missing, f"this is not its state: it lacks {missing}", list(state))
+        if kind.__module__ == __name__:  # A subclass may add attributes as it runs.
+            self._require(not others, f"this is not its state: it has {others}", list(state))
+
+
+def _saved(value: Any) -> Any:
+    """An attribute of a schedule as data. Code, and the optimizer, come from the constructor."""
+    if isinstance(value, LRScheduler):
+        return value.state_dict()
+    if isinstance(value, Optimizer | type) or inspect.isroutine(value):
+        return None
+    if callable(value):
+        attributes = getattr(value, "__dict__", {}).items()
+        return {name: _saved(x) for name, x in attributes if isinstance(x, _DATA)}
+    if type(value) is dict:
+        return {key: _saved(x) for key, x in value.items()}
+    return type(value)(map(_saved, value)) if type(value) in (list, tuple) else copy_state(value)
+
+
+def _holds_code(value: Any) -> bool:
+    """Whether an attribute is more than data, so that a saved value cannot take its place."""
+    if type(value) in (list, tuple, dict):
+        return any(map(_holds_code, value.values() if type(value) is dict else value))
+    return isinstance(value, LRScheduler | Optimizer) or callable(value)
+
+
+def _restore(owner: Any, state: Mapping[str, Any]) -> None:
+    for name, saved in state.items():
+        vars(owner)[name] = _restored(vars(owner).get(name), saved)
+
+
+def _restored(value: Any, saved: Any) -> Any:
+    """The inverse of `_saved`: an attribute's new value, given its present one."""
+    if not _holds_code(value):
+        return saved
+    if type(value) in (list, tuple):
+        if len(saved) != len(value):
+            raise ValueError(f"the state has {len(saved)} functions or schedules, not {len(value)}")
+        return type(value)(map(_restored, value, saved))
+    if type(value) is dict:
+        return {key: _restored(value.get(key), x) for key, x in saved.items()}
+    if isinstance(value, LRScheduler):
+        value.load_state_dict(_saved(saved))
+    elif isinstance(saved, Mapping):
+        _restore(value, saved)
+    return value
 
 
 _LRScheduler = LRScheduler  # The name that older PyTorch code subclasses.
 
 
 class LambdaLR(LRScheduler):
-    """lr = initial lr · lr_lambda(epoch). The functions are not saved in `state_dict`."""
+    """lr = initial lr · lr_lambda(epoch). Of a callable object, `state_dict` saves the data."""
 
     def __init__(
         self,
@@ -107,6 +202,9 @@ class LambdaLR(LRScheduler):
     def get_lr(self) -> list[float]:
         return [lr * float(f(self.last_epoch)) for lr, f in zip(self.base_lrs, self.lr_lambdas)]
 
+    def _read(self, state: dict[str, Any]) -> dict[str, Any]:
+        return {"lr_lambdas": [None] * len(self.lr_lambdas)} | state  # Older files lack it.
+
 
 class StepLR(LRScheduler):
     """Multiplies the rate by gamma every step_size epochs."""
@@ -119,7 +217,12 @@ class StepLR(LRScheduler):
         self.step_size, self.gamma = step_size, gamma
         super().__init__(optimizer, last_epoch)
 
+    def _formula(self, base: float, epoch: int) -> float:
+        return base * self.gamma ** (epoch // self.step_size)
+
     def get_lr(self) -> list[float]:
+        if self._is_resuming():
+            return self._resumed_rates(self._formula, self.last_epoch - 1)
         due = self.last_epoch and self.last_epoch % self.step_size == 0
         return self._rates(self.gamma if due else 1)
 
@@ -138,8 +241,18 @@ class MultiStepLR(LRScheduler):
         self.milestones, self.gamma = list(milestones), gamma
         super().__init__(optimizer, last_epoch)
 
+    def _formula(self, base: float, epoch: int) -> float:
+        return base * self.gamma ** sum(milestone <= epoch for milestone in self.milestones)
+
     def get_lr(self) -> list[float]:
+        if self._is_resuming():
+            return self._resumed_rates(self._formula, self.last_epoch - 1)
         return self._rates(self.gamma ** self.milestones.count(self.last_epoch))
+
+    def _read(self, state: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(state.get("milestones"), Mapping):  # PyTorch counts them.
+            state["milestones"] = list(Counter(state["milestones"]).elements())
+        return state
 
 
 class ExponentialLR(LRScheduler):
@@ -151,6 +264,8 @@ class ExponentialLR(LRScheduler):
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
+        if self._is_resuming():
+            return self._resumed_rates(lambda base, epoch: base * self.gamma**epoch)
         return self._rates(self.gamma if self._step_count > 1 else 1)
 
 
@@ -168,7 +283,12 @@ class CosineAnnealingLR(LRScheduler):
     def _height(self, epoch: int) -> float:
         return (1 + math.cos(math.pi * epoch / self.T_max)) / 2
 
+    def _formula(self, base: float, epoch: int) -> float:
+        return self.eta_min + (base - self.eta_min) * self._height(epoch)
+
     def get_lr(self) -> list[float]:
+        if self._is_resuming():
+            return self._resumed_rates(self._formula)
         if self._step_count == 1:
             return self._rates()
         before, now = self._height(self.last_epoch - 1), self._height(self.last_epoch)
@@ -211,6 +331,12 @@ class ReduceLROnPlateau(LRScheduler):
 
     def step(self, metrics: SupportsFloat) -> None:  # type: ignore[override]
         on_host(self._observe, float(metrics))
+
+    def _read(self, state: dict[str, Any]) -> dict[str, Any]:
+        if "min_lrs" in state:  # PyTorch keeps a list, and beside it the one value for all.
+            each, for_all = state.pop("min_lrs"), state.pop("default_min_lr", None)
+            state["min_lr"] = each if for_all is None else for_all
+        return {"_last_lr": self._rates()} | state
 
     def _improves(self, metric: float) -> bool:
         change = -self.threshold if self.mode == "min" else self.threshold

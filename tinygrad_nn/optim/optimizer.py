@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -11,6 +10,8 @@ from typing import Any
 from .._tensor import Tensor
 from ..backend.devices import NAMESPACES
 from ..backend.namespace import XP, Rows
+from ..copying import copy_state
+from ..creation import as_tensor
 from ..errors import ShapeError
 from ..graph import now
 from ..mode import enable_grad, mode, on_host
@@ -120,7 +121,7 @@ class Optimizer:
         found, last = [], 0
         numbers: tuple[float, ...] = ()
         for state in states:
-            step = state["step"] = state.get("step", 0) + 1
+            step = state["step"] = int(state.get("step", 0)) + 1
             if step != last:
                 last, numbers = step, self.numbers(group, step)
             found.append(numbers)
@@ -128,9 +129,14 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """The settings and the state, with each parameter known by its position."""
-        places = {p: i for i, p in enumerate(self._parameters())}
+        places: dict[Any, Any] = {p: i for i, p in enumerate(self._parameters())}
+        places |= {name: name for name in self.state if isinstance(name, str)}  # For no parameter.
         return {
-            "state": {places[p]: dict(state) for p, state in self.state.items() if p in places},
+            "state": {
+                places[key]: dict(state) if type(state) is dict else state
+                for key, state in self.state.items()
+                if key in places
+            },
             "param_groups": [
                 {**group, "params": [places[p] for p in group["params"]]}
                 for group in self.param_groups
@@ -141,28 +147,65 @@ class Optimizer:
         """Take a copy of saved settings and state. If they do not fit, nothing changes."""
         if not {"state", "param_groups"} <= state_dict.keys():
             raise ValueError(f"not an optimizer's state_dict: its keys are {list(state_dict)[:5]}")
-        saved = copy.deepcopy(state_dict["param_groups"])
+        saved = state_dict["param_groups"]
         theirs = [len(group["params"]) for group in saved]
         ours = [len(group["params"]) for group in self.param_groups]
         if theirs != ours:
             raise ValueError(f"the saved groups have {theirs} parameters, but these have {ours}")
-        for group in saved:
-            if missing := self.defaults.keys() - group.keys():
-                raise ValueError(
-                    f"this state is not {type(self).__name__}'s: it lacks {sorted(missing)}"
-                )
-            self.check(group)
-        params = dict(zip((i for group in saved for i in group["params"]), self._parameters()))
-        if unknown := state_dict["state"].keys() - params.keys():
+
+        groups, states, rest = [], {}, dict(state_dict["state"])
+        for settings, own in zip(saved, self.param_groups):
+            groups.append(group := self._read_group(copy_state(settings)))
+            for place, p in zip(group["params"], own["params"]):
+                if place in rest:
+                    states[p] = self._read_state(group, p, copy_state(rest.pop(place), p.device))
+            group["params"] = own["params"]
+        if unknown := [key for key in rest if not isinstance(key, str)]:
             raise ValueError(f"the saved state is for parameters {unknown}, which are in no group")
-        states = {
-            params[i]: {name: _copy_for(params[i], name, value) for name, value in state.items()}
-            for i, state in state_dict["state"].items()
-        }
-        self.state.clear()
-        self.state.update(states)
-        for group, settings in zip(self.param_groups, saved):
-            group.update(settings, params=group["params"])
+        states |= copy_state(rest, next((p.device for p in self._parameters()), None))
+
+        before = [dict(group) for group in self.param_groups], dict(self.state)
+        try:
+            self._replace(groups, states)
+            self.__setstate__({"state": self.state, "param_groups": self.param_groups})
+        except BaseException:
+            self._replace(*before)
+            raise
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """As in PyTorch, a subclass may extend this to adjust what has just been loaded."""
+        vars(self).update(state)
+
+    def _replace(self, groups: list[Group], states: dict[Any, Any]) -> None:
+        """Refill the same dicts, which a wrapper round this optimizer may hold too."""
+        tables: list[dict[Any, Any]] = [*self.param_groups, self.state]
+        for table, contents in zip(tables, [*groups, states]):
+            table.clear()
+            table.update(contents)
+
+    def _read_group(self, group: Group) -> Group:
+        """A saved group's settings, checked."""
+        if missing := self.defaults.keys() - group.keys():
+            raise ValueError(
+                f"this state is not {type(self).__name__}'s: it lacks {sorted(missing)}"
+            )
+        self.check(group)
+        return group
+
+    def _read_state(self, group: Group, p: Tensor, state: Any) -> Any:
+        """A parameter's saved state, as `step` needs it. What a subclass keeps is left as it is."""
+        for name in self.buffers(group):
+            if state.get(name) is None:
+                state.pop(name, None)
+                continue
+            state[name] = as_tensor(state[name], p.dtype, p.device)
+            if (shape := tuple(state[name].shape)) != p.shape:
+                raise ShapeError(
+                    f"the saved {name} has shape {shape}, but its parameter {tuple(p.shape)}"
+                )
+        if type(self).step is Optimizer.step and self.buffers(group) and "step" in state:
+            state["step"] = int(state["step"])  # PyTorch counts in a tensor.
+        return state
 
     def __repr__(self) -> str:
         groups = [{k: v for k, v in group.items() if k != "params"} for group in self.param_groups]
@@ -178,16 +221,3 @@ def _listed(params: Iterable[Any]) -> list[Any]:
 def update(xp: XP, rule: Any, grad: Any, arrays: Sequence[Any], numbers: Any) -> None:
     """Apply a rule to a parameter and its buffers: to all of them, or to a few rows."""
     (xp.update_rows if type(grad) is Rows else xp.update)(rule, grad, arrays, numbers)
-
-
-def _copy_for(p: Tensor, name: str, value: Any) -> Any:
-    """One entry of saved state, on the device and in the dtype of its parameter."""
-    if not isinstance(value, Tensor):
-        return copy.deepcopy(value)
-    if name == "step":
-        return int(value)
-    if value.ndim and value.shape != p.shape:
-        raise ShapeError(
-            f"the saved {name} has shape {tuple(value.shape)}, but its parameter {tuple(p.shape)}"
-        )
-    return p.new_tensor(value)

@@ -6,10 +6,12 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+from .._tensor import Tensor
 from ..backend.namespace import XP, Array
 from .optimizer import Group, Optimizer
 
 _FRACTIONS = {"betas": 1 - 1e-16, "rho": 1, "alpha": 1}  # The settings that have an upper limit.
+_NEWER = ("maximize", "decoupled_weight_decay")  # State from an older PyTorch lacks these.
 
 
 class _Rule(Optimizer):
@@ -37,6 +39,18 @@ class _Rule(Optimizer):
             if not all(0 <= value <= limit for value in numbers):
                 allowed = "at least 0" if limit > 1 else "between 0 and 1"
                 raise ValueError(f"{type(self).__name__}: {name} must be {allowed}, not {values}")
+
+    def _read_group(self, group: Group) -> Group:
+        absent = {name: False for name in _NEWER if name in self.defaults and name not in group}
+        return super()._read_group(group | absent)
+
+    def _read_state(self, group: Group, p: Tensor, state: Any) -> Any:
+        state = super()._read_state(group, p, state)
+        if "step" not in state and not state.keys().isdisjoint(self.buffers(group)):
+            if not isinstance(self, SGD):
+                raise ValueError(f"this state is not {type(self).__name__}'s: it lacks ['step']")
+            state["step"] = 1  # PyTorch's SGD keeps no count. Only the first step is special.
+        return state
 
 
 def _descent(group: Group, grad: Array, p: Array) -> Array:
@@ -271,3 +285,6 @@ class AdamW(Adam):
     ) -> None:
         options["decoupled_weight_decay"] = True
         super().__init__(params, lr, betas, eps, weight_decay, amsgrad, **options)
+
+    def _read_group(self, group: Group) -> Group:
+        return super()._read_group(group | {"decoupled_weight_decay": True})
