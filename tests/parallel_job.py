@@ -1,8 +1,10 @@
 """What test_distributed.py runs on each rank: `parallel_job.py FOLDER` saves what it found."""
 
 import math
+import pickle
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import tinygrad_nn as tn
 from tests import standin
@@ -38,10 +40,61 @@ def train(loader, n, seed, extra=(), device="cpu", loss=F.cross_entropy, **optio
     return {name: x.tolist() for name, x in model.state_dict().items()}, dict(history)
 
 
+def weighted():
+    return nn.CrossEntropyLoss(tn.tensor([1.0, 7.0]).double())
+
+
+class Secretive(nn.Linear):
+    """Saves no weights, and has extra state."""
+
+    def state_dict(self):
+        return {}
+
+    def get_extra_state(self):
+        return self.note
+
+    def set_extra_state(self, state):
+        self.note = state
+
+
+def with_small_messages():
+    """What large values come to where, as under MPI-3 at 2 GiB, plain calls refuse them."""
+    from mpi4py import MPI
+
+    def small(value):
+        assert len(pickle.dumps(value)) < 1000
+        return value
+
+    class Limited(MPI.Intracomm):
+        def bcast(self, value):
+            return super().bcast(small(value))
+
+        def allgather(self, value):
+            return super().allgather(small(value))
+
+        def Allreduce(self, source, message):
+            super().Allreduce(source, small(message))
+
+    world, x = Limited(MPI.COMM_WORLD), tn.zeros(500, requires_grad=True)
+    x.grad = tn.full((500,), world.rank + 1.0)
+    with patch.multiple(distributed, _world=lambda: world, MOST_VALUES=64):
+        found = [distributed.broadcast(x.grad), *distributed.gather(x.grad)]
+        distributed.average_gradients([x])
+    return [values.unique().tolist() for values in (*found, x.grad)]
+
+
 def main(folder):
     rank = distributed.get_rank()
     found = {n: train(ShardedLoader, n, rank) for n in SIZES}
     found["alone"] = {n: train(DataLoader, n, 0) for n in SIZES}
+    found["weighted"] = train(ShardedLoader, 21, rank, loss=weighted())
+    found["alone"]["weighted"] = train(DataLoader, 21, 0, loss=weighted())
+    found["large"] = with_small_messages()
+    tn.manual_seed(rank)
+    layer = Secretive(1, 1)
+    layer.note = {"rank": rank}
+    distributed.broadcast_weights(layer)
+    found["custom"] = layer.weight.item(), layer.note
     sys.modules.update(standin.modules)
     found["cuda"] = train(ShardedLoader, 21, rank, device="cuda")
 

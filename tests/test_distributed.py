@@ -32,6 +32,18 @@ def test_two_ranks_give_the_weights_and_history_of_one_process(ranks, examples):
     assert_same_run(ranks[0][examples], ranks[0]["alone"][examples])
 
 
+def test_class_weights_give_the_weights_and_history_of_one_process(ranks):
+    assert_same_run(ranks[1]["weighted"], ranks[0]["alone"]["weighted"])
+
+
+def test_values_too_large_for_one_message_arrive(ranks):
+    assert ranks[0]["large"] == ranks[1]["large"] == [[1], [1], [2], [1.5]]
+
+
+def test_ranks_share_extra_state_and_weights_that_state_dict_leaves_out(ranks):
+    assert ranks[1]["custom"] == (ranks[0]["custom"][0], {"rank": 0})
+
+
 def test_models_on_cuda_are_averaged_through_the_host(ranks):
     assert_same_run(ranks[1]["cuda"], ranks[0]["alone"][21])
 

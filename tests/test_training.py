@@ -1,9 +1,11 @@
 import copy
 import math
+import random
 import signal
 import threading
 import warnings
 
+import numpy as np
 import pytest
 
 import tinygrad_nn as tn
@@ -11,7 +13,7 @@ from tinygrad_nn import compiler, errors, nn, optim, training
 from tinygrad_nn.nn import functional as F
 from tinygrad_nn.optim import lr_scheduler
 from tinygrad_nn.training import Diverged, accuracy, evaluate
-from tinygrad_nn.utils.data import DataLoader, TensorDataset
+from tinygrad_nn.utils.data import BatchSampler, DataLoader, RandomSampler, TensorDataset
 
 METRICS = {"accuracy": accuracy}
 
@@ -168,6 +170,140 @@ def test_a_run_resumed_after_ctrl_c_equals_an_unbroken_one(
     unbroken = run(0)
     assert run(1, **saving) == unbroken
     assert run(2, **saving) == unbroken
+
+
+class Annealed(nn.Module):
+    """Has extra state that it changes in place, and a generator of its own."""
+
+    def __init__(self, seed, device):
+        super().__init__()
+        self.noise = tn.Generator().manual_seed(seed)
+        self.state = {"calls": [0], "shift": tn.zeros(2, device=device)}
+
+    def forward(self, x):
+        if self.training:
+            self.state["calls"][0] += 1
+            self.state["shift"] += tn.rand(2, generator=self.noise).to(x.device) / 10
+        return x * (1 + self.state["calls"][0] / 50) + self.state["shift"]
+
+    def get_extra_state(self):
+        return self.state
+
+    def set_extra_state(self, state):
+        self.state = state
+
+
+class Adapter(nn.Linear):
+    def state_dict(self, *args, **kwargs):
+        state = super().state_dict(*args, **kwargs)
+        return {key: x for key, x in state.items() if key.endswith("bias")}
+
+
+class Tempered(nn.Module):
+    def __init__(self, device):
+        super().__init__()
+        self.scale = nn.Parameter(tn.ones((), device=device))
+        self.shift = tn.zeros(2, device=device, requires_grad=True)  # No module lists this one.
+
+    def forward(self, scores, labels):
+        return F.cross_entropy(scores * self.scale + self.shift, labels)
+
+
+class Averaged(optim.Optimizer):
+    def step(self):
+        for p in self.param_groups[0]["params"]:
+            if p.grad is not None:
+                state = self.state[p]
+                state["mean"] = state.get("mean", 0) / 2 + p.grad.double()
+                p.data = p.data - self.param_groups[0]["lr"] * state["mean"].float()
+
+
+class Jittered(TensorDataset):
+    def __getitem__(self, index):
+        x, y = super().__getitem__(index)
+        return x + (random.random() + np.random.rand()) / 10, y
+
+
+def custom_task(seed, device):
+    """Every part keeps state in a way of its own."""
+    _, _, train, validation = task()
+    random.seed(seed), np.random.seed(seed)
+    frozen = Adapter(4, 4)
+    frozen.weight.requires_grad_(False)
+    tn.manual_seed(seed)
+    frozen.bias.data.normal_()
+    model = nn.Sequential(frozen, nn.Linear(4, 2), Annealed(seed, device)).to(device)
+    loss = Tempered(device)
+    optimizer = Averaged([*model.parameters(), loss.scale, loss.shift], {"lr": 0.4})
+    order = RandomSampler(train.dataset, generator=tn.Generator().manual_seed(seed))
+    train = DataLoader(
+        Jittered(*train.dataset.tensors), batch_sampler=BatchSampler(order, 8, False)
+    )
+    return model, optimizer, train, validation, loss
+
+
+@pytest.mark.parametrize("patience", [None, 9])
+def test_a_run_of_custom_parts_resumes_as_an_unbroken_one(tmp_path, device, patience):
+    def run(seed, epochs, **options):
+        model, optimizer, *rest = custom_task(seed, device)
+        history = fit(model, optimizer, *rest, epochs=epochs, patience=patience, **options)
+        trained = [p.tolist() for p in optimizer.param_groups[0]["params"]]
+        return history, trained, repr(model[2].state)
+
+    saving = {"checkpoint": tmp_path / "run", "resume": True}
+    run(0, 2, **saving)
+    assert run(1, 4, **saving) == run(2, 4, **saving) == run(0, 4)
+
+
+def test_early_stopping_restores_extra_state_and_what_is_trained_beside_the_model():
+    model, optimizer, train, validation, loss = custom_task(0, "cpu")
+    history = fit(model, optimizer, train, validation, loss, epochs=30, patience=2)
+    assert history.stopped == "early" and model[2].state["calls"] == [7 * history.best_epoch]
+    assert evaluate(model, loss, validation)["loss"] == min(history["val_loss"])
+
+
+def test_a_checkpoint_without_the_newer_entries_resumes(tmp_path):
+    saving = {"checkpoint": tmp_path / "run", "resume": True, "patience": 9}
+    fit(*task(), epochs=1, **saving)
+    saved = tn.load(tmp_path / "run")
+    tn.save({name: x for name, x in saved.items() if "other" not in name}, tmp_path / "run")
+    model, *rest = task(1)
+    model[2].unused = Annealed(0, "cpu")  # The file has no extra state for it.
+    assert fit(model, *rest, epochs=3, **saving) == fit(*task(), epochs=3, patience=9)
+
+
+@pytest.mark.parametrize("misfit", ["model", "optimizer"])
+def test_a_checkpoint_that_does_not_fit_changes_no_part(tmp_path, misfit):
+    saving = {"checkpoint": tmp_path / "run", "resume": True}
+    fit(*task(), epochs=1, **saving)
+    model, optimizer, *loaders = task(1, lr=0.5)
+    if misfit == "model":
+        model.register_buffer("new", tn.ones(1))
+    else:
+        optimizer.param_groups[0]["params"].pop()
+    before = weights(model), optimizer.state_dict()
+    with pytest.raises((RuntimeError, ValueError), match=r"Missing|saved groups"):
+        fit(model, optimizer, *loaders, epochs=2, **saving)
+    assert (weights(model), optimizer.state_dict()) == before
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_scores_with_class_weights_or_padding_do_not_depend_on_the_batches(weighted, device):
+    x, y = tn.randn(12, 3, device=device), tn.tensor([0] * 4 + [1, 2, 2, 2] + [2] * 4).to(device)
+    weight = tn.tensor([1.0, 9.0, 5.0], device=device) if weighted else None
+    model, loss = nn.Linear(3, 3).to(device), nn.CrossEntropyLoss(weight, ignore_index=2)
+    expected = {"loss": loss(model(x), y).item(), "accuracy": accuracy(model(x)[:5], y[:5]).item()}
+    data = DataLoader(TensorDataset(x, y), 4)
+    assert evaluate(model, loss, data, METRICS) == pytest.approx(expected)
+    still = optim.SGD(model.parameters(), 0)
+    history = fit(model, still, data, loss=loss, epochs=1, metrics=METRICS)
+    assert {name: history[name][0] for name in expected} == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("loss", [nn.BCELoss(), F.binary_cross_entropy])
+def test_accuracy_beside_a_loss_on_probabilities_reads_probabilities(loss):
+    batch = tn.tensor([-2.0, -1, 1, 2]), tn.tensor([0.0, 0, 1, 0])
+    assert evaluate(nn.Sigmoid(), loss, [batch], METRICS)["accuracy"] == 0.75
 
 
 def test_a_checkpoint_is_never_overwritten_or_misread(tmp_path):

@@ -18,11 +18,13 @@ import numpy as np
 from ._tensor import Tensor
 from .backend.random import Generator, default_generator
 from .creation import from_numpy
-from .errors import require
+from .errors import ShapeError, require
+from .nn.loading import overrides
 from .nn.module import Module
 from .utils.data import BatchSampler, DataLoader, RandomSampler
 
 T = TypeVar("T")
+MOST_VALUES = 2**27  # In one all-reduce, which keeps it under 2 GiB.
 
 
 @functools.cache
@@ -65,6 +67,11 @@ def _together(call: str) -> Any:
     return _world()
 
 
+def _for_any_size(world: Any) -> Any:
+    """The job, with a way of sending objects that does not stop at MPI-3's limit of 2 GiB."""
+    return require("mpi4py.util.pkl5", "mpi").Intracomm(world)
+
+
 def get_rank() -> int:
     """This process's number, from 0."""
     return int(_world().rank)
@@ -77,20 +84,34 @@ def get_world_size() -> int:
 
 def broadcast(value: T) -> T:
     """Rank 0's value, on every rank."""
-    return _together("broadcast").bcast(value)  # type: ignore[no-any-return]
+    return _for_any_size(_together("broadcast")).bcast(value)  # type: ignore[no-any-return]
 
 
 def gather(value: T) -> list[T]:
     """The values of all the ranks, on every rank."""
-    return _together("gather").allgather(value)  # type: ignore[no-any-return]
+    return _for_any_size(_together("gather")).allgather(value)  # type: ignore[no-any-return]
 
 
 def broadcast_weights(model: Module) -> None:
-    """Give this model the parameters and buffers that it has on rank 0."""
-    model.load_state_dict(broadcast({name: x.cpu() for name, x in model.state_dict().items()}))
+    """Give this model the parameters, buffers and extra state that it has on rank 0."""
+    # Not through `state_dict`, which a subclass may have made to leave weights out.
+    own = dict(
+        model._named_members(lambda module: module._own_state(), "", recurse=True, once=True)
+    )
+    pair = "get_extra_state", "set_extra_state"
+    extras = [x for x in model.modules() if all(overrides(x, method) for method in pair)]
+    values = {name: x.detach().cpu() for name, x in own.items()}
+    values, states = broadcast((values, [module.get_extra_state() for module in extras]))
+    ours, theirs = ({(name, *x.shape) for name, x in d.items()} for d in (own, values))
+    if ours != theirs:
+        raise ShapeError(f"broadcast_weights: this model and rank 0's differ in {ours ^ theirs}")
+    for name, x in own.items():
+        x.detach().copy_(values[name])
+    for module, state in zip(extras, states):
+        module.set_extra_state(state)
 
 
-def average_gradients(parameters: Iterable[Tensor], examples: int = 1) -> None:
+def average_gradients(parameters: Iterable[Tensor], examples: float = 1) -> None:
     """Replace each gradient by Σ examples·grad / Σ examples over the ranks, in one all-reduce.
 
     If each rank's loss is the mean over its examples, that is the gradient of the joined batch.
@@ -107,7 +128,8 @@ def average_gradients(parameters: Iterable[Tensor], examples: int = 1) -> None:
             np.multiply(p.grad._read("average_gradients").ravel(), examples, grad, dtype=dtype)
             used[i] = 1
     world = _together(f"average_gradients of {ends[-1]} {dtype} values in {len(trained)} tensors")
-    world.Allreduce(require("mpi4py.MPI", "mpi").IN_PLACE, message)
+    for start in range(0, len(message), MOST_VALUES):
+        world.Allreduce(require("mpi4py.MPI", "mpi").IN_PLACE, message[start : start + MOST_VALUES])
     if not used[-1] > 0:
         raise ValueError("average_gradients: no rank had any examples")
     message[: ends[-1]] /= used[-1]

@@ -19,9 +19,9 @@ from ..optim import Optimizer
 from ..optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 from . import steps
 from .arguments import check_schedule, make_goal, refuse, score_names
-from .checkpoint import Run, snapshot
+from .checkpoint import Run
 from .history import History
-from .scores import Means, Score, batches, evaluate
+from .scores import Means, Score, batches, evaluate, suited
 from .stopping import Fallback, noting_ctrl_c
 
 READ_EVERY = 16  # Steps between two looks at the loss.
@@ -59,7 +59,7 @@ def fit(
     """
     refuse(isinstance(loss, type), "loss is a class; make one, as in nn.CrossEntropyLoss()")
     refuse(not isinstance(metrics, Mapping | None), "give metrics as a dict, {name: function}")
-    metrics = dict(metrics or {})
+    metrics = suited(metrics or {}, loss)
     shards = train if isinstance(train, ShardedLoader) else None
     parameters, parallel = optimizer._parameters(), shards is not None
     names = score_names(metrics, validation is not None)
@@ -79,11 +79,12 @@ def fit(
 
     history = History({name: [] for name in (*names, "lr")})
     settings = {"scores": names, "monitor": goal[:2], "patience": patience is not None}
-    run = Run(model, optimizer, scheduler, (train, validation), history, settings)
+    run = Run(model, loss, optimizer, scheduler, (train, validation), history, settings)
     if checkpoint is not None:
         run.open(Path(checkpoint), resume)
     if parallel:
         distributed.broadcast_weights(model)
+        distributed.broadcast_weights(run.others)
     if not model.training:  # Otherwise, a part that is in eval mode is meant to stay so.
         model.train()
 
@@ -101,10 +102,11 @@ def fit(
 
             # Train.
             bar.set_description(f"epoch {epoch}/{epochs}", refresh=False)
-            lr, means = float(optimizer.param_groups[0]["lr"]), Means(train)
+            lr = float(optimizer.param_groups[0]["lr"])
+            means = Means(train, [loss, *metrics.values()])
             fallback.begin_epoch()
             for count, (examples, batch) in enumerate(batches(model, train), 1):
-                means.add(examples, step(*batch))
+                means.add(examples, batch[-1], step(*batch))
                 if scheduler and schedule_every == "step":
                     scheduler.step()
                 bar.update()
@@ -128,6 +130,7 @@ def fit(
             # Validate.
             if parallel:  # Each rank has kept running statistics of its own.
                 distributed.broadcast_weights(model)
+                distributed.broadcast_weights(run.others)
             if validation is not None:
                 for name, value in evaluate(model, loss, validation, metrics).items():
                     found[f"val_{name}"] = value
@@ -139,15 +142,16 @@ def fit(
                 history[name].append(value)
             if goal.improved(history):
                 history.best_epoch = epoch
-                run.best = None if patience is None else snapshot(model.state_dict())
+                if patience is not None:
+                    run.keep_as_best()
             if isinstance(scheduler, ReduceLROnPlateau):
                 scheduler.step(found[goal.monitor])
             elif scheduler and schedule_every == "epoch":
                 scheduler.step()
             if checkpoint is not None:
                 run.save(Path(checkpoint))
-    if run.best is not None:
-        model.load_state_dict(run.best)
+    if run.best:
+        run.restore(run.best)
     model.eval()
     return history
 

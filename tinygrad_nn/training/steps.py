@@ -13,7 +13,7 @@ from ..mode import no_grad
 from ..nn.module import Module
 from ..nn.utils import clip_grad_norm_
 from ..optim import Optimizer
-from .scores import Score
+from .scores import Score, divisor
 
 Step = Callable[..., list[Any]]  # (*inputs, target) -> each score.
 COMPILE_ABOVE = 7.5e7  # See `compiling_pays`.
@@ -40,7 +40,8 @@ def make_step(
             with no_grad():
                 scores += [metric(output, batch[-1]) for metric in metrics]
         if shards is not None:
-            distributed.average_gradients(parameters, shards.examples)
+            share = float(divisor(loss, batch[-1], shards.examples))
+            distributed.average_gradients(parameters, share)
         if max_grad_norm is not None:
             clip_grad_norm_(parameters, max_grad_norm)
         optimizer.step()

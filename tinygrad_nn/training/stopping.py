@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from .checkpoint import Run, snapshot
+from ..copying import copy_state
+from .checkpoint import Run
 from .history import History
 
 
@@ -54,7 +55,7 @@ class Fallback:
         self.safe: dict[str, Any] = {}
 
     def begin_epoch(self) -> None:
-        self.start = snapshot(self.run.state())
+        self.start = copy_state(self.run.state())
 
     def end_epoch(self, loss: float) -> None:
         if loss <= self.lowest or not self.safe:
