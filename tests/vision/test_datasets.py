@@ -4,6 +4,7 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import numpy as np
 import pytest
 
 import tinygrad_nn as tn
@@ -144,3 +145,16 @@ def test_data_and_targets_may_be_replaced(root):
     data.data, data.targets = data.data[data.targets == 1], data.targets[data.targets == 1]
     ((x, y),) = DataLoader(data, 8)
     assert (x.shape, y.tolist()) == ((2, 1, 28, 28), [1, 1])
+
+
+@pytest.mark.parametrize(
+    ("kind", "other", "start"),
+    [(MNIST, FashionMNIST, "5041921314"), (FashionMNIST, MNIST, "9003027255")],
+)
+def test_loose_files_of_one_mnist_are_not_taken_for_the_other(tmp_path, server, kind, other, start):
+    labels = np.array([*map(int, start), 0, 0], np.uint8)
+    write(tmp_path, mnist(labels=labels))
+    assert kind(tmp_path).targets.tolist() == labels.tolist()
+    with pytest.raises(FileNotFoundError, match="download=True"):
+        other(tmp_path)
+    assert other(tmp_path, download=True).targets.tolist() == LABELS.tolist()

@@ -83,3 +83,10 @@ def test_each_image_of_a_batch_gets_its_own_draw(tmp_path):
 def test_a_mistake_gets_advice(mistake, error, advice):
     with pytest.raises(error, match=advice):
         mistake()
+
+
+@pytest.mark.parametrize("inplace", [False, True])
+def test_normalize_writes_into_the_image_only_if_asked(inplace):
+    image = tn.ones(1, 1, 2)
+    assert T.Normalize(0.5, 0.25, inplace)(image).tolist() == [[[2, 2]]]
+    assert image.tolist() == [[[2, 2] if inplace else [1, 1]]]

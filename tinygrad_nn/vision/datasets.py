@@ -17,6 +17,11 @@ from ..errors import require
 from ..utils.data.dataset import Dataset, takes_batches
 from .formats import read_cifar, read_idx
 
+_FIRST_LABELS = {
+    "5041921314": "MNIST", "7210414959": "MNIST",
+    "9003027255": "FashionMNIST", "9211614657": "FashionMNIST",
+}  # fmt: skip
+
 
 class VisionDataset(Dataset[tuple[Any, Any]]):
     """Pairs (image, class). Before its transform, an image is a uint8 array [h, w] or [h, w, 3].
@@ -44,9 +49,11 @@ class VisionDataset(Dataset[tuple[Any, Any]]):
         self.transform, self.target_transform = transform, target_transform
         self._load(download)
 
-    def _find(self, folder: Path, name: str, unpacked: str, download: bool) -> Path:
-        """A file, or its unpacked form, in `root` or in `folder`, which is where downloads go."""
-        places = dict.fromkeys((folder, Path(self.root)))
+    def _find(
+        self, folder: Path, name: str, unpacked: str, download: bool, loose: bool = True
+    ) -> Path:
+        """A file, or its unpacked form, in `folder`, where downloads go, or `loose` in `root`."""
+        places = dict.fromkeys((folder, Path(self.root)) if loose else (folder,))
         for path in (place / form for place in places for form in (unpacked, name)):
             if path.exists():
                 return path
@@ -115,14 +122,24 @@ class MNIST(VisionDataset):
     ]  # fmt: skip
 
     def _load(self, download: bool) -> None:
+        part, folder = "train" if self.train else "t10k", Path(self.root, self.folder, "raw")
+        loose = not self._root_holds_the_other(f"{part}-labels-idx1-ubyte")
+
         def read(what: str, ndim: int) -> Array:
-            name = f"{'train' if self.train else 't10k'}-{what}-idx{ndim}-ubyte"
-            folder = Path(self.root, self.folder, "raw")
-            return read_idx(self._find(folder, f"{name}.gz", name, download), ndim)
+            name = f"{part}-{what}-idx{ndim}-ubyte"
+            return read_idx(self._find(folder, f"{name}.gz", name, download, loose), ndim)
 
         images, labels = read("images", 3), read("labels", 1)
         self._check_labels(images, labels)
         self.data, self.targets = as_tensor(images), tensor(labels, dtype=int64)
+
+    def _root_holds_the_other(self, name: str) -> bool:
+        """MNIST and Fashion-MNIST use the same file names, but their labels start differently."""
+        paths = (Path(self.root, form) for form in (name, f"{name}.gz"))
+        if (path := next((path for path in paths if path.exists()), None)) is None:
+            return False
+        start = "".join(map(str, read_idx(path, 1)[:10]))
+        return _FIRST_LABELS.get(start, self.folder) != self.folder
 
 
 class FashionMNIST(MNIST):

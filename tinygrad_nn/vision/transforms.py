@@ -85,13 +85,13 @@ class ToTensor(_Transform):
 class Normalize(_Transform):
     """(x - mean) / std, with one value of each for every channel, or one for all.
 
-    `inplace` is a hint with no effect: use the result.
+    With `inplace`, the result is written into the image.
     """
 
     def __init__(self, mean: Any, std: Any, inplace: bool = False) -> None:
         if not np.all(np.asarray(std) != 0):
             raise ValueError(f"Normalize: cannot divide by std={std}; every value must be non-zero")
-        self.mean, self.std = mean, std
+        self.mean, self.std, self.inplace = mean, std, inplace
 
     def _batch(self, images: Any) -> Tensor:
         if not isinstance(images, Tensor) or not images.is_floating_point():
@@ -102,7 +102,8 @@ class Normalize(_Transform):
                 f"Normalize: mean={self.mean} and std={self.std} need a value for each channel of "
                 f"[c, h, w], but the image has shape {tuple(images.shape[1:])}"
             )
-        return (images - images.new_tensor(mean)) / images.new_tensor(std)
+        y = (images - images.new_tensor(mean)) / images.new_tensor(std)
+        return images.copy_(y) if self.inplace else y
 
 
 class _Geometric(_Transform):

@@ -137,3 +137,12 @@ def test_ragged_examples_point_to_padding(kind):
 def test_what_cannot_be_stacked_is_named():
     with pytest.raises(TypeError, match="NoneType"):
         default_collate([(1, None)])
+
+
+@pytest.mark.parametrize("name", ["dataset", "batch_size", "sampler", "batch_sampler", "drop_last"])
+def test_a_setting_that_would_be_ignored_cannot_be_changed_later(name):
+    loader = DataLoader(range(4), 2)
+    with pytest.raises(ValueError, match=f"{name} cannot be changed"):
+        setattr(loader, name, 1)
+    loader.collate_fn = sum
+    assert list(loader) == [1, 5]

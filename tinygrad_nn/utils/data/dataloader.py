@@ -11,6 +11,8 @@ from .dataset import IterableDataset, takes_batches
 from .sampler import BatchSampler, RandomSampler, SequentialSampler
 
 T = TypeVar("T", covariant=True)
+# The samplers were built from these, so a new value would be ignored, or half obeyed.
+_FIXED = ("dataset", "batch_size", "sampler", "batch_sampler", "drop_last")
 
 
 class DataLoader(Generic[T]):
@@ -61,6 +63,12 @@ class DataLoader(Generic[T]):
         self.collate_fn = collate_fn or usual
         self.drop_last, self.generator = drop_last, generator
         self.num_workers, self.pin_memory = num_workers, pin_memory
+        self._built = True
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _FIXED and "_built" in vars(self):
+            raise ValueError(f"DataLoader: {name} cannot be changed later; make a new loader")
+        super().__setattr__(name, value)
 
     def __iter__(self) -> Iterator[Any]:
         dataset, collate = self.dataset, self.collate_fn
