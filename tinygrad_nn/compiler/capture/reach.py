@@ -338,6 +338,9 @@ class Reach:
                 self._all(holder, holder.keys(), where)
             parts = holder.values() if name == "state" else holder
             for i, part in enumerate(self.guards.contents(where, holder, parts)):
+                if type(part) is not dict:
+                    self.watch(part, f"{where}[{i}]")
+                    continue
                 self.guards.equal(f"{where}[{i}]", len, part)
                 for key in part.keys() - {live}:
                     self.item(part, key, f"{where}[{i}][{key!r}]")
