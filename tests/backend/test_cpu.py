@@ -333,6 +333,11 @@ def test_a_long_float32_sum_is_accurate(shape):
     np.testing.assert_allclose(KERNELS.sum_of_products(x, x, (0,))[0], (exact**2).sum(0), 5e-6)
 
 
+def test_a_vector_of_2_gib_can_be_assigned():
+    x = np.empty(2**29 + 1, np.float32)  # NumPy skips a copy to itself, so no page is touched.
+    assert KERNELS.assign(x, x) is x
+
+
 @pytest.mark.parametrize("name", ["floor_divide", "remainder"])
 def test_division_by_way_of_float64_is_exact(name):
     for case in divisions(np.random.default_rng(0), np.float32):

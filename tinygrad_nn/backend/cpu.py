@@ -59,5 +59,5 @@ class NumPy(Namespace):
 
     add_rows = staticmethod(rows.add_rows)
     distinct = staticmethod(rows.distinct)
-    window_products = staticmethod(windows.window_products)
-    window_sums = staticmethod(windows.window_sums)
+    window_products = windows.window_products
+    window_sums = windows.window_sums

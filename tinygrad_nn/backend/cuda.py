@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import ShapeError
+from .dtypes import accumulator
 from .namespace import XP, Array, Index, Namespace, Rows
 
 
@@ -178,9 +179,10 @@ class CuPy(Namespace):
         ids = grad.ids
         leader = xp.empty(grad.shape[:1], np.int64)
         leader[ids] = xp.arange(len(ids))  # Of the uses of one row, any one lands.
-        places, total = leader[ids], xp.zeros((len(ids), grad.shape[1]), grad.source.dtype)
+        places, dtype = leader[ids], grad.source.dtype
+        total = xp.zeros((len(ids), grad.shape[1]), accumulator(dtype, len(ids)))
         xp.add_rows(total, places, grad.source, grad.picks, grad.weights)
         rows = [array[ids] for array in arrays]
-        xp.update(rule, total[places], rows, numbers)
+        xp.update(rule, xp.astype(total, dtype)[places], rows, numbers)
         for array, changed in zip(arrays, rows):
             array[ids] = changed

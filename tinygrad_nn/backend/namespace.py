@@ -14,6 +14,8 @@ from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from .dtypes import LONG, accumulator
+
 XP: TypeAlias = Any  # A Namespace, or the one that makes a rule run on Tensors.
 Array: TypeAlias = Any  # As an op's parameter: an operand, promoted to the common dtype.
 Index: TypeAlias = Annotated[Any, "index"]  # Labels, indices or a mask, which keep their dtype.
@@ -97,6 +99,16 @@ def _padding(shape: Shape, widths: Any) -> tuple[Shape, list[slice], list[slice]
         source.append(slice(start, start + count))
         target.append(slice(at, at + count))
     return tuple(n + sum(width) for n, width in zip(shape, widths)), source, target
+
+
+def _matmul_in_blocks(xp: XP, a: Array, b: Array, size: int) -> Array:
+    """a @ b as a sum of products, each of `size` columns of a and as many rows of b."""
+    blocks = a.shape[-1] // size
+    end = blocks * size
+    left = a[..., :end].reshape(*a.shape[:-1], blocks, size).swapaxes(-2, -3)
+    right = b[..., :end, :].reshape(*b.shape[:-2], blocks, size, b.shape[-1])
+    products = left @ right
+    return xp.sum(products, (products.ndim - 3,)) + a[..., end:] @ b[..., end:, :]
 
 
 class Namespace:
@@ -235,7 +247,15 @@ class Namespace:
 
     def add_at(xp: XP, x: Array, index: tuple[Any, ...], values: Array) -> None:
         """x[index] += values, where a repeated index adds each time."""
-        xp.library.add.at(x, index, values)
+        terms = getattr(values, "size", 1)
+        # Unless the terms outnumber the places, a wider copy of x would be most of the work.
+        dtype = accumulator(x.dtype, terms if terms > x.size else 1)
+        if dtype == x.dtype:
+            xp.library.add.at(x, index, values)
+        else:
+            total = x.astype(dtype)
+            xp.library.add.at(total, index, xp.library.asarray(values, dtype))
+            x[...] = total
 
     def add_rows(
         xp: XP, out: Array, ids: Index, source: Array, picks: Index, weights: Array | None
@@ -278,6 +298,33 @@ class Namespace:
             return order if count == x.shape[axis] else xp.copy(order[*before, :count])
         backwards = xp.argsort(x[*before, ::-1], axis)[*before, ::-1]  # Ties keep their order.
         return x.shape[axis] - 1 - backwards[*before, :count]
+
+    # Sums and products of many terms. A library may add one by one, so see `accumulator`.
+
+    def sum(xp: XP, x: Array, axis: Axes | None = None, keepdims: bool = False) -> Array:
+        if x.dtype.kind != "f":
+            return x.sum(axis, keepdims=keepdims)
+        terms = x.size if axis is None else math.prod([x.shape[a] for a in axis])
+        total = x.sum(axis, accumulator(x.dtype, terms), keepdims=keepdims)
+        return total.astype(x.dtype, copy=False)
+
+    def prod(xp: XP, x: Array, axis: int) -> Array:
+        return x.prod(axis, accumulator(x.dtype, x.shape[axis])).astype(x.dtype, copy=False)
+
+    def cumsum(xp: XP, x: Array, axis: int) -> Array:
+        return x.cumsum(axis, accumulator(x.dtype, x.shape[axis])).astype(x.dtype, copy=False)
+
+    def matmul(xp: XP, a: Array, b: Array, out: Array | None = None) -> Array:
+        """a @ b. A very long sum, as a weight's gradient over many rows is, is taken in blocks."""
+        terms = a.shape[-1]
+        if terms > 4 * LONG and min(a.ndim, b.ndim) > 1 and a.dtype == b.dtype == np.float32:
+            rows, columns = a.shape[-2], b.shape[-1]
+            # BLAS adds a few hundred terms at a time, except for a vector or a tiny result.
+            size = LONG * (4 if min(rows, columns) == 1 or rows * columns < 256 else 128)
+            if terms > size:
+                total = _matmul_in_blocks(xp, a, b, size)
+                return total if out is None else xp.assign(out, total)
+        return a @ b if out is None else xp.library.matmul(a, b, out=out)
 
     # Arithmetic.
 
@@ -340,10 +387,18 @@ class Namespace:
         xp: XP, windows: Array, right: Array | None, left: Array | None
     ) -> tuple[Array | None, Array | None]:
         """U @ right and Uᵀ @ left, where U is `windows` read as a matrix [(n, h, w), (i, j, c)]."""
-        turned = xp.transpose(windows, (3, 4, 5, 0, 1, 2))
+        places, kernel = windows.shape[:3], windows.shape[3:]
+        unfolded = windows.reshape(math.prod(places), math.prod(kernel))
+
+        def times(matrix: Array, factor: Array, shape: Shape) -> Array:
+            columns = factor.shape[3]
+            return xp.matmul(matrix, factor.reshape(matrix.shape[1], columns)).reshape(
+                *shape, columns
+            )
+
         return (
-            None if right is None else xp.tensordot(windows, right, 3),
-            None if left is None else xp.tensordot(turned, left, 3),
+            None if right is None else times(unfolded, right, places),
+            None if left is None else times(unfolded.T, left, kernel),
         )
 
     def window_sums(

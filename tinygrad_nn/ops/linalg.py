@@ -16,38 +16,38 @@ if TYPE_CHECKING:
     from .._tensor import Tensor
 
 
-def _product(a: Array, b: Array) -> Array:
+def _product(xp: XP, a: Array, b: Array) -> Array:
     """a @ b. With nothing to sum over, as for one feature or one sample, broadcasting is faster."""
-    return a * b if a.shape[-1] == 1 else a @ b
+    return a * b if a.shape[-1] == 1 else xp.matmul(a, b)
 
 
 class MatMul(Op):
     """Y = A·B for matrices or stacks of them, so dA = G·Bᵀ and dB = Aᵀ·G."""
 
     def forward(xp: XP, a: Array, b: Array) -> Array:
-        return _product(a, b)
+        return _product(xp, a, b)
 
     def backward_a(xp: XP, grad: Array, b: Array) -> Array:
-        return _product(grad, xp.swap(b))
+        return _product(xp, grad, xp.swap(b))
 
     def backward_b(xp: XP, grad: Array, a: Array) -> Array:
-        return _product(xp.swap(a), grad)
+        return _product(xp, xp.swap(a), grad)
 
 
 class Linear(Op):
     """Y = X·Wᵀ + b for a matrix X, so dX = G·W, dW = Gᵀ·X, and db sums G over its rows."""
 
     def forward(xp: XP, x: Array, weight: Array, bias: Array | None) -> Array:
-        y = _product(x, weight.T)
+        y = _product(xp, x, weight.T)
         if bias is not None:
             y += bias
         return y
 
     def backward_x(xp: XP, grad: Array, weight: Array) -> Array:
-        return _product(grad, weight)
+        return _product(xp, grad, weight)
 
     def backward_weight(xp: XP, grad: Array, x: Array) -> Array:
-        return _product(grad.T, x)
+        return _product(xp, grad.T, x)
 
     def backward_bias(xp: XP, grad: Array) -> Array:
         return xp.sum(grad, (0,))

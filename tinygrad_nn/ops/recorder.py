@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ..backend.namespace import XP, Axes, Namespace, Shape
-from . import elementwise, index, reduce, shape, transcendental
+from . import elementwise, index, linalg, reduce, shape, transcendental
 from .apply import Clone, apply, cast
 from .views import Put
 
@@ -26,7 +26,7 @@ class Recorder:
             setattr(self, name, getattr(elementwise, name))
         self.add_into, self.raise_to = elementwise.add, elementwise.pow
         self.transpose, self.broadcast_to = shape.permute, shape.expand
-        self.astype, self.clip = cast, elementwise.clamp
+        self.astype, self.clip, self.matmul = cast, elementwise.clamp, linalg.matmul
         self.sum, self.cumsum, self.concatenate = reduce.sum, reduce.cumsum, shape.cat
 
     def copy(self, x: Tensor, order: str = "C") -> Tensor:

@@ -169,8 +169,8 @@ class Recurrence(Op):
                 dh += direct
 
         dx = (dfrom_x @ w_ih).reshape(x.shape) if needs[0] else None
-        dw_ih = dfrom_x.T @ x.reshape(steps * batch, width)
-        dw_hh = dfrom_h.T @ history[:-1].reshape(steps * batch, dh.shape[1])
+        dw_ih = xp.matmul(dfrom_x.T, x.reshape(steps * batch, width))
+        dw_hh = xp.matmul(dfrom_h.T, history[:-1].reshape(steps * batch, dh.shape[1]))
         db_ih = xp.sum(dfrom_x, (0,))
         db_hh = xp.sum(dfrom_h, (0,)) if kind == "gru" else db_ih
         return dx, dh, dc, dw_ih, dw_hh, db_ih, db_hh

@@ -60,12 +60,20 @@ class SumOfSquares(Op):
 class Variance(Op):
     """y = Σ(x - mean)² / freedom. The deviations sum to 0, so dy/dx = 2·(x - mean) / freedom."""
 
-    def forward(xp: XP, x: Array, axes: Axes, keepdims: bool, n: int, freedom: float) -> Array:
-        deviation = x - Mean.forward(xp, x, axes, True, n)
-        return SumOfSquares.forward(xp, deviation, axes, keepdims) / freedom
+    returns = ("y", "deviation")
 
-    def backward(xp: XP, grad: Array, x: Array, axes: Axes, n: int, freedom: float) -> Array:
-        deviation = x - Mean.forward(xp, x, axes, True, n)
+    def definition(x: Any, axes: Axes, keepdims: bool, n: int, freedom: float) -> Any:
+        return (x - x.mean(axes, True)).square().sum(axes, keepdims) / freedom
+
+    def forward(
+        xp: XP, x: Array, axes: Axes, keepdims: bool, n: int, freedom: float
+    ) -> tuple[Array, Array]:
+        # Measured from the first value, the mean is small, and so is its rounding error.
+        deviation = x - x[*[slice(1 if i in axes else None) for i in range(x.ndim)], ...]
+        deviation -= Mean.forward(xp, deviation, axes, True, n)
+        return SumOfSquares.forward(xp, deviation, axes, keepdims) / freedom, deviation
+
+    def backward(xp: XP, grad: Array, deviation: Array, axes: Axes, freedom: float) -> Array:
         return SumOfSquares.backward(xp, grad / freedom, deviation, axes)
 
 

@@ -77,7 +77,7 @@ def put(xp: XP, x: Array, index: tuple[Any, ...], values: Array) -> None:
 def add_at(xp: XP, x: Array, index: tuple[Any, ...], values: Array) -> None:
     """`add.at` is fast only on a vector, so give each term one position, or one row."""
     if np.size(values) < 256 or not x.size:
-        return np.add.at(x, index, values)
+        return Namespace.add_at(xp, x, index, values)
     if len(index) > 1 and _along_one_axis(index):  # x[:, :, i] is x[grid, grid, i].
         grids = np.ix_(*map(np.arange, x.shape[: len(index) - 1]))
         index = (*(grid.reshape(grid.shape + (1,) * index[-1].ndim) for grid in grids), index[-1])
@@ -88,11 +88,11 @@ def add_at(xp: XP, x: Array, index: tuple[Any, ...], values: Array) -> None:
     elif x.flags.c_contiguous and all(type(part) is np.ndarray for part in index):
         places = _positions(x.shape, _c_steps(x.shape[: len(index)]), index)
     if places is None:
-        return np.add.at(x, index, values)
+        return Namespace.add_at(xp, x, index, values)
     rest = x.shape[len(index) :]
     terms = xp.broadcast_to(values, (*places.shape, *rest)).reshape(places.size, -1)
     if math.prod(rest) == 1:
-        return np.add.at(x.reshape(-1), places.ravel(), terms.ravel())
+        return Namespace.add_at(xp, x.reshape(-1), (places.ravel(),), terms.ravel())
     rows = x.reshape(-1, math.prod(rest))
     return add_rows(rows, places.ravel(), terms, np.arange(places.size), None)
 

@@ -25,7 +25,7 @@ def rows_to_join(x: Array) -> int:
 
 def by_rows(target: Array, source: Array) -> tuple[Array, Array]:
     """NumPy copies short rows faster if each is taken for one large element."""
-    alike = source.size > SMALL and target.dtype == source.dtype
+    alike = source.size > SMALL >= target.shape[-1] and target.dtype == source.dtype
     if alike and target.strides[-1] == source.strides[-1] == target.itemsize:
         row = f"V{target.shape[-1] * target.itemsize}"
         return target.view(row), source.view(row)

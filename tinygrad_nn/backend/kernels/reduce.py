@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from ..dtypes import LONG, NARROW, accumulator
 from ..namespace import XP, Array, Axes, Index, Namespace, Shape
 from . import SMALL
 from .layout import memory_order
 
-_ONES = {np.dtype(t): np.ones(2**15, t) for t in (np.float32, np.float64)}
+_ONES = {np.dtype(t): np.ones(LONG, t) for t in (np.float32, np.float64)}
+_FOLD = 128  # Terms in each of the short sums that a long one is made of.
 _add_reduce: Any = np.add.reduce
 
 
@@ -39,11 +41,15 @@ def _as_reduced(flat: Array, shape: Shape, axis: Axes, order: list[int], keepdim
     return out if keepdims else out.squeeze(axis)
 
 
-def _sum_over_rows(matrix: Array) -> Array:
-    ones, rows = _ONES[matrix.dtype], len(matrix)
-    if rows > len(ones):  # Halving also keeps the rounding error of a long sum small.
-        return _sum_over_rows(matrix[: rows // 2]) + _sum_over_rows(matrix[rows // 2 :])
-    return ones[:rows].dot(matrix)
+def _sum_over_rows(x: Array) -> Array:
+    """For a matrix, or a stack. Slabs of a tall one are added first, so that no sum is long."""
+    ones, rows = _ONES[x.dtype], x.shape[-2]
+    if rows <= LONG:
+        return ones[:rows].dot(x) if x.ndim == 2 else ones[:rows] @ x
+    stack, whole = x.shape[:-2], rows - rows % _FOLD
+    slab = _sum_over_rows(x[..., :whole, :].reshape(*stack, _FOLD, -1))
+    total = _sum_over_rows(slab.reshape(*stack, whole // _FOLD, -1))
+    return total if whole == rows else total + _sum_over_rows(x[..., whole:, :])
 
 
 def sum(xp: XP, x: Array, axis: Axes | None = None, keepdims: bool = False) -> Array:
@@ -64,9 +70,27 @@ def sum(xp: XP, x: Array, axis: Axes | None = None, keepdims: bool = False) -> A
             if side == 0 or matrix.shape[1] < SMALL:
                 flat = np.einsum("ij->i", matrix) if side else _sum_over_rows(matrix)
                 return _as_reduced(flat, x.shape, axis, order, keepdims)
-    if x.dtype.char == "e":  # A float16 total stops growing at 2048 ones.
-        return _add_reduce(x, axis, np.float32, None, keepdims).astype(x.dtype)
+    if x.dtype in NARROW:
+        return Namespace.sum(xp, x, axis, keepdims)
+    if x.size > LONG and x.dtype == np.float32:
+        return _long_sum(xp, x, tuple(range(x.ndim)) if axis is None else axis, keepdims)
     return _add_reduce(x, axis, None, None, keepdims)
+
+
+def _long_sum(xp: XP, x: Array, axis: Axes, keepdims: bool) -> Array:
+    """NumPy adds in pairs, which is accurate, only the terms that lie side by side in memory."""
+    terms = math.prod([x.shape[a] for a in axis])
+    if terms <= LONG:
+        return _add_reduce(x, axis, None, None, keepdims)
+    order = memory_order(x)
+    if not (dense := x.transpose(order)).flags.c_contiguous:
+        return Namespace.sum(xp, x, axis, keepdims)
+    first = next(i for i, a in enumerate(order) if a in axis and x.shape[a] > 1)
+    if terms == math.prod(dense.shape[first:]):
+        return _add_reduce(x, axis, None, None, keepdims)
+    stack = dense.reshape(math.prod(dense.shape[:first]), dense.shape[first], -1)
+    rest = _as_reduced(_sum_over_rows(stack), x.shape, (order[first],), order, True)
+    return xp.sum(rest, axis, keepdims)
 
 
 def _extreme(choose: Any, x: Array, axis: Axes | None, keepdims: bool) -> Array:
@@ -104,7 +128,7 @@ def sum_of_products(xp: XP, a: Array, b: Array, axis: Axes) -> Array:
             return np.vecdot(a, b).reshape(shape)
         if axis == tuple(range(len(axis))) and a.size > 8 * SMALL:
             return _by_columns(a.reshape(count, -1), b.reshape(count, -1)).reshape(shape)
-    if count > SMALL:
+    if count > LONG:
         return xp.sum(a * b, axis, True)
     every = list(range(a.ndim))
     return np.einsum(a, every, b, every, [i for i in every if i not in axis]).reshape(shape)
@@ -113,7 +137,7 @@ def sum_of_products(xp: XP, a: Array, b: Array, axis: Axes) -> Array:
 def _by_columns(a: Array, b: Array) -> Array:
     """Σ a·b down each column. Short rows are joined, which is faster, and more accurate."""
     rows, width = a.shape
-    times = builtins.max(builtins.min(SMALL // width, rows // 8), 1)
+    times = builtins.max(builtins.min(SMALL // width, rows // 8), 4 * rows // LONG, 1)
     whole = rows - rows % times
     joined = (x[:whole].reshape(-1, times * width) for x in (a, b))
     total = _sum_over_rows(np.einsum("ij,ij->j", *joined).reshape(times, width))
@@ -128,12 +152,12 @@ def sum_of_matmuls(xp: XP, a: Array, b: Array) -> Array:
 def cumsum(xp: XP, x: Array, axis: int) -> Array:
     """NumPy waits for each addition to finish. With many lines, it is faster to step them all."""
     if x.size < 256 * x.shape[axis] or not x.size or x.dtype.kind != "f":
-        return x.cumsum(axis)
-    y = x.copy("K")
+        return Namespace.cumsum(xp, x, axis)
+    y = x.astype(accumulator(x.dtype, x.shape[axis]))
     lines = list(y.swapaxes(0, axis))
     for before, line in zip(lines, lines[1:]):  # noqa: RUF007
         line += before
-    return y
+    return y.astype(x.dtype, copy=False)
 
 
 def _as_int32(x: Array) -> Array | None:

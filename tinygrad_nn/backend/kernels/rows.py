@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..dtypes import NARROW
 from ..namespace import Array, Index
 
 _CHUNK = 8192  # Terms at a time, which bounds the dense matrix that stands for them.
@@ -24,6 +25,11 @@ def distinct(ids: Index, limit: int) -> tuple[Index, Index]:
 
 
 def add_rows(out: Array, ids: Index, source: Array, picks: Index, weights: Array | None) -> None:
+    if out.dtype in NARROW:
+        wide = out.astype(np.float32)
+        add_rows(wide, ids, source.astype(np.float32), picks, weights)
+        out[...] = wide
+        return
     if len(ids) * out.shape[1] < 1024:
         np.add.at(out, ids, _terms(source, picks, weights))
         return

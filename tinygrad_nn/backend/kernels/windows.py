@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from ..namespace import Array, Shape
+from ..dtypes import LONG, accumulator
+from ..namespace import XP, Array, Shape
+from . import SMALL
 
 TILE = 2**18  # Values that are unfolded at a time, and stay in the cache while they are used twice.
 THIN = 32  # BLAS runs at about half its speed on a product with fewer columns than this.
 
 
-def window_products(windows: Array, right: Array, left: Array) -> tuple[Array, Array]:
+def window_products(xp: XP, windows: Array, right: Array, left: Array) -> tuple[Array, Array]:
     """Each tile is copied out once, and both products find it in the cache."""
     places, kernel = windows.shape[:3], windows.shape[3:]
     width, columns = math.prod(kernel), (left if right is None else right).shape[-1]
@@ -21,27 +23,28 @@ def window_products(windows: Array, right: Array, left: Array) -> tuple[Array, A
     if sliding and 0 < columns < THIN and math.prod(places) > 2048:
         most = min(-(-THIN // columns), 8)
         if (count := max(n for n in range(1, most + 1) if places[2] % n == 0)) > 1:
-            out, total = _side_by_side(windows, right, left, count)
+            out, total = _side_by_side(xp, windows, right, left, count)
             if out is None or not np.isnan(out.max()):  # 0·inf would have reached the neighbours.
                 return out, total
     out = None if right is None else np.empty((*places, columns), windows.dtype)
     right = None if right is None else np.ascontiguousarray(right).reshape(width, columns)
-    total = None if left is None else np.zeros((width, left.shape[3]), windows.dtype)
-    for tile in _tiles(places, max(TILE // width, 512)):
+    tiles = _tiles(places, max(TILE // width, 512))
+    dtype = accumulator(windows.dtype, len(tiles))
+    total = None if left is None else np.zeros((width, left.shape[3]), dtype)
+    for tile in tiles:
         unfolded = _unfolded(windows[tile], width)
         if out is not None:
-            np.matmul(unfolded, right, out[tile].reshape(len(unfolded), columns))
+            xp.matmul(unfolded, right, out[tile].reshape(len(unfolded), columns))
         if total is not None:
-            total += unfolded.T @ left[tile].reshape(len(unfolded), left.shape[3])
-    return out, None if total is None else total.reshape(*kernel, left.shape[3])
+            total += xp.matmul(unfolded.T, left[tile].reshape(len(unfolded), left.shape[3]))
+    if total is not None:
+        total = total.astype(windows.dtype, copy=False).reshape(*kernel, left.shape[3])
+    return out, total
 
 
-def window_sums(windows: Array, right: Array, left: Array) -> tuple[Array, Array]:
+def window_sums(xp: XP, windows: Array, right: Array, left: Array) -> tuple[Array, Array]:
     """einsum makes one inner call for each run, so take a row of pixels as one run if it is one."""
     n, h, w, i, j, c = windows.shape
-    if windows.dtype == np.float16:  # einsum would add in float16.
-        arrays = (x if x is None else x.astype(np.float32) for x in (windows, right, left))
-        return tuple(x if x is None else x.astype(np.float16) for x in window_sums(*arrays))  # type: ignore[return-value]
     joined = w if windows.strides[2] == c * windows.strides[5] else 1
     runs = windows.transpose(0, 1, 3, 4, 2, 5).reshape(n, h, i, j, w // joined, joined * c)
     out = total = None
@@ -50,11 +53,16 @@ def window_sums(windows: Array, right: Array, left: Array) -> tuple[Array, Array
         out = np.einsum("nhijwk,ijk->nhwk", runs, weights).reshape(n, h, w, c)
     if left is not None:
         left = np.ascontiguousarray(left).reshape(n, h, w // joined, joined * c)
-        total = np.einsum("nhijwk,nhwk->ijk", runs, left).reshape(i, j, joined, c, 1).sum(2)
+        # einsum adds one by one, so it leaves the outer axes to `sum` if it would have too many.
+        outer = sum(math.prod(left.shape[axis:3]) > LONG for axis in range(3))
+        parts = np.einsum(f"nhijwk,nhwk->{'nhw'[:outer]}ijk", runs, left)
+        total = xp.sum(xp.sum(parts, tuple(range(outer))).reshape(i, j, joined, c, 1), (2,))
     return out, total
 
 
-def _side_by_side(windows: Array, right: Array, left: Array, count: int) -> tuple[Array, Array]:
+def _side_by_side(
+    xp: XP, windows: Array, right: Array, left: Array, count: int
+) -> tuple[Array, Array]:
     """Several neighbouring windows as one that is wider, and gives the columns of them all.
 
     That is less to copy, and a product of a better shape.
@@ -69,7 +77,7 @@ def _side_by_side(windows: Array, right: Array, left: Array, count: int) -> tupl
             shifted[:, k : k + j, :, k] = right
         right = shifted.reshape(*shape[3:], -1)
     left = left if left is None else left.reshape(*shape[:3], -1)
-    out, total = window_products(wide, right, left)
+    out, total = window_products(xp, wide, right, left)
     if total is not None:
         parts = total.reshape(*shape[3:], count, -1)
         total = sum(parts[:, k : k + j, :, k] for k in range(count))
@@ -92,8 +100,8 @@ def _planar(windows: Array) -> bool:
 
 
 def _copied(x: Array) -> Array:
-    """x in C order. A run that lies in one piece is copied as one element."""
-    if x.strides[-1] == x.itemsize and x.size:
+    """x in C order. A short run that lies in one piece is copied as one element."""
+    if x.strides[-1] == x.itemsize and x.size and x.shape[-1] <= SMALL:
         return np.ascontiguousarray(x.view(f"V{x.shape[-1] * x.itemsize}")).view(x.dtype)
     return np.ascontiguousarray(x)
 

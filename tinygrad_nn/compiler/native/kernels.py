@@ -10,7 +10,9 @@ from collections.abc import Callable
 from .lanes import (
     add,
     call,
+    cast,
     float32,
+    float64,
     gather,
     load,
     multiply,
@@ -88,19 +90,25 @@ def pack(t: int) -> None:
                     store(values, block + 4 * (p - top) * width, LANES)
 
 
-def add_rows(t: int) -> None:
-    """out[ids[i]] += weights[i] · source[picks[i]].
+def add_rows(itemsize: int) -> Callable[[int], None]:
+    """out[ids[i]] += weights[i] · source[picks[i]], for an `out` of float32 or of float64.
 
     The table has an address and a stride for out, ids, source, picks and weights, then two sizes.
     """
-    width = word(t, 11)
-    for i in range(word(t, 10)):
-        out = word(t, 0) + word(t, 1) * word(word(t, 2) + i * word(t, 3), 0)
-        source = word(t, 4) + word(t, 5) * word(word(t, 6) + i * word(t, 7), 0)
-        weight = spread(float32, word(t, 8) + i * word(t, 9))
-        for j in range(0, width, LANES):
-            term = multiply(weight, load(float32, source + 4 * j, width - j))
-            store(add(load(float32, out + 4 * j, width - j), term), out + 4 * j, width - j)
+    dtype = float32 if itemsize == 4 else float64
+
+    def kernel(t: int) -> None:
+        width = word(t, 11)
+        for i in range(word(t, 10)):
+            out = word(t, 0) + word(t, 1) * word(word(t, 2) + i * word(t, 3), 0)
+            source = word(t, 4) + word(t, 5) * word(word(t, 6) + i * word(t, 7), 0)
+            weight = spread(float32, word(t, 8) + i * word(t, 9))
+            for j in range(0, width, LANES):
+                term = cast(dtype, multiply(weight, load(float32, source + 4 * j, width - j)))
+                place = out + itemsize * j
+                store(add(load(dtype, place, width - j), term), place, width - j)
+
+    return kernel
 
 
 def distinct(t: int) -> None:

@@ -264,6 +264,8 @@ def _is_signed(kind: Any) -> bool:
 @intrinsic(_of_dtype)
 def cast(b: Any, kinds: Any, dtype: Any, x: Any) -> Any:
     new, old = _of_dtype(*kinds), kinds[1]
+    if new.element == old.element:
+        return x
     if new.element == bool_:
         return _compare(b, old, "!=", x, repeated(x.type, 0))
     if _is_float(old) and not _is_float(new):  # Only whole numbers that fit take this way.

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...backend.dtypes import float32, int64
+from ...backend.dtypes import float32, float64, int64
 from ..loops import Loop
 from ..members import member_of
 from ..program import Ref, Step
@@ -16,11 +16,14 @@ from .launch import Address, Launch, constant, shares, temporary
 from .machine import LANES
 from .team import fixed
 
+_LONG = 2**15  # Terms, above which the totals are kept in float64, though that is slower.
+
 
 def add(schedule: Schedule, step: Step) -> bool:
     """Schedule a step, if it is one of the two. Their indices were checked by an earlier step."""
     if step.name == "add_rows" and _fits(*step.args):
-        schedule.append(_add_rows(*step.args), step.reads, step.writes, checked=True)
+        for launch in _add_rows(*step.args):
+            schedule.append(launch, step.reads, step.writes, checked=True)
         return True
     return step.name == "update_rows" and _update_rows(schedule, step)
 
@@ -35,16 +38,30 @@ def _vector(x: Ref, offset: int = 0) -> list[Any]:
     return [Address(x.buffer, x.offset + offset), x.strides[0]]
 
 
-def _add_rows(out: Ref, ids: Ref, source: Ref, picks: Ref, weights: Ref | None) -> Launch:
+def _add_rows(out: Ref, ids: Ref, *terms: Any) -> list[Launch]:
+    """The kernel adds one by one, so a row that gets very many terms would drift in float32."""
+    if ids.shape[0] <= max(_LONG, out.shape[0]):
+        return [_add_into(out, ids, *terms)]
+    wide = temporary(float64, *out.shape).whole()
+    return [_copy(out, wide), _add_into(wide, ids, *terms), _copy(wide, out)]
+
+
+def _copy(source: Ref, target: Ref) -> Launch:
+    member = member_of(Step("assign", (source,), out=target))
+    assert member
+    return Kernel(Loop(member), {target.buffer}).launch()
+
+
+def _add_into(out: Ref, ids: Ref, source: Ref, picks: Ref, weights: Ref | None) -> Launch:
     """The threads divide the columns, so that no two add to one place."""
     scales = [constant(np.ones(1, float32)), 0] if weights is None else _vector(weights)
     count, width = ids.shape[0], out.shape[1]
     tables = []
     for span in shares(width, count * width / 2, 2 * LANES):
-        targets = _vector(out, 4 * span.start) + _vector(ids)
+        targets = _vector(out, out.dtype.itemsize * span.start) + _vector(ids)
         sources = _vector(source, 4 * span.start) + _vector(picks)
         tables.append([*targets, *sources, *scales, count, len(span)])
-    return Launch(fixed("add_rows"), tables)
+    return Launch(fixed(f"add_rows({out.dtype.itemsize})"), tables)
 
 
 def _one_loop(steps: list[Step], width: int) -> Loop | None:
@@ -85,7 +102,7 @@ def _update_rows(schedule: Schedule, step: Step) -> bool:
     for launch in (
         Launch(fixed("distinct"), [words]),
         Kernel(clear, {total.buffer}, picked).launch(),
-        _add_rows(*terms),
+        *_add_rows(total.buffer.whole(), *terms[1:]),
         Kernel(rule, set(tables), picked).launch(),
     ):
         schedule.append(launch, step.reads, [*tables, found], checked=True)
