@@ -85,6 +85,9 @@ i.cpu() @ n.cpu().T, T.outer(i, i), i.diag(), n.diag(), m.diag(), n.prod(0), n.f
 m & m[0], m | False, m ^ True, ~m, ~i, i & 1, i | i, T.logical_and(x, n), T.logical_not(x)
 T.logical_or(m, i), x == 3, x != n, x < v, 0 <= x, x.gt(0), x.ge(s), T.le(i, 0.5), x.lt(1), x.ne(0)
 T.div(n, 2, rounding_mode="floor"), T.div(x, 2, rounding_mode="trunc"), x % -2, n % -3
+x.double().add(i, alpha=0.1) - x.double() == i.double() * 0.1 + x.double() - x.double()
+T.add(v, u, alpha=2), T.sub(i, u, alpha=2), T.addcmul(v, u, u), T.addcdiv(v.double(), i, v + 1)
+(x * 999).half().round(decimals=2).detach(), T.addcmul(u.half(), u.half() * 2, u.half(), value=0.1)
 T.div(n, -2, rounding_mode="trunc"), T.round(x / 7, decimals=2), T.tensor([0.5, 1.5, 2.5]).round()
 """
 
@@ -98,6 +101,8 @@ T.equal(x, x), T.equal(x, v), T.equal(odd, odd), T.allclose(x, x + 1e-9), T.allc
 T.allclose(odd, odd), T.allclose(odd, odd, equal_nan=True), T.allclose(n, n), T.isclose(odd, -odd)
 T.allclose(m, m), T.isclose(u, u.flip(0), atol=2), T.isclose(u, u + 1, atol=1)
 x.relu(), x.abs(), x.sign(), x.maximum(v * 0), x.minimum(x), x.clamp(0, 3), x.clamp(v, v + 3)
+x.clamp(max=odd[0]), x.clamp(min=odd[:3]), x.clamp(odd[2], odd[:3]), i.clamp(max=T.nan)
+(v + odd[:3]).clamp(s, s + 1), v.clamp(max=np.float32("nan")), v.clamp(s * T.nan), v.clamp(s, -s)
 x.max(), x.amax(1), x.max(1), x.min(0), x.amin(), x.argmax(), x.argmax(1), x.argmin(0, True)
 x.sort(stable=True), x.sort(dim=0, descending=True, stable=True), x.argsort(), x[0].topk(2)
 x.prod(), x.prod(1), (v * 0).prod(), (v * 0).norm()
@@ -124,6 +129,7 @@ x.reshape(shape=(6,)), x.T.reshape(-1), x.T.contiguous().view(-1), x.view(i.sum(
 x.permute(1, 0), x.permute((-1, 0)), cube.swapaxes(0, 2), cube.mT, cube.flatten(1), v.T, x.t()
 x.expand(2, -1, -1), x[:1].expand((4, 3))
 x.repeat(2, 1, 2), v.expand_as(x), x[None].squeeze((0, 1))
+x[None].squeeze(()), x[None].squeeze([]), m.any(()), m.all([]), x.sum(())
 x.repeat_interleave(2), x.repeat_interleave(np.int64(2), 1), x.repeat_interleave(i, dim=1)
 x.split(2, 1), x.split([1, 2], dim=-1), cube.chunk(3, 2), x.unbind(1), T.split(v, 5), x.split(i[0])
 T.cat((x, none)), T.cat([T.tensor([], device=device), x]), T.stack([s, s]), T.stack((x, x), -1)
@@ -331,6 +337,12 @@ T.sum([1.0])
 T.mean(np.ones(2))
 T.full((1,), 300, dtype=T.uint8)
 u[i] = 300
+u[0] = np.int64(300)
+u.fill_(np.int64(300))
+u.masked_fill(u > 0, np.int64(300))
+T.where(u > 0, u, 256)
+u.clamp(min=256)
+T.nn.functional.pad(u, (1, 0), value=np.int64(300))
 x * [1, 2, 3]
 x * None
 x.to("tpu9")

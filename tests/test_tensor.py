@@ -197,6 +197,29 @@ def test_data_becomes_float64_only_if_some_of_it_says_so(data, dtype):
     assert tn.tensor(data).dtype == dtype
 
 
+def test_a_float64_array_keeps_its_values_beside_float64_or_integers():
+    array = np.array([0.1, 1.7e9 + 1])
+    x = tn.tensor(array)
+    assert (x - array).tolist() == [0, 0] and (x == array).all()
+    assert (tn.tensor([0, 1_700_000_000]) < array).all()
+
+
+@pytest.mark.parametrize("make", [int, np.int64, np.array, tn.tensor])
+def test_bytes_are_compared_with_a_wider_number_as_it_is(make, device):
+    x, wider = tn.tensor([0, 200], dtype=tn.uint8, device=device), make(256)
+    if make in (np.array, tn.tensor):
+        wider = wider if (make, device) == (np.array, "cpu") else tn.tensor(256, device=device)
+    assert (x < wider).all() and (x != wider).all() and (x > -wider).all()
+    assert x.clamp(-wider, wider).tolist() == [0, 200]
+
+
+def test_bytes_are_divided_by_a_wider_tensor_as_it_is():
+    x, wider = tn.tensor([0, 200], dtype=tn.uint8), tn.tensor(300)
+    results = x // wider, x % wider, x.minimum(wider)
+    assert [y.tolist() for y in results] == [[0, 0], [0, 200], [0, 200]]
+    assert {y.dtype for y in results} == {tn.uint8}
+
+
 def test_a_numpy_operand_on_either_side_keeps_the_graph_and_float32():
     x, array = leaf([[1.0, 2.0], [3.0, 4.0]]), np.full((2, 2), 2.0)
     results = [array * x, x - array, x**array, array**x, np.float64(2) ** x]

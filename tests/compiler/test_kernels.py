@@ -127,6 +127,14 @@ def test_nan_and_infinity_reach_just_their_own_sums_and_products(value):
     assert_same(replayed(function, x, w), function(tn.tensor(x), tn.tensor(w)))
 
 
+def test_the_gradient_of_a_max_pool_goes_to_a_nan():
+    def gradient(x):
+        x = x.clone().requires_grad_()
+        return tn.autograd.grad(F.max_pool1d(x, 2).sum(), x)[0]
+
+    assert replayed(gradient, np.float32([[1, np.nan, 0, 2]])).tolist() == [[0, 1, 0, 1]]
+
+
 def test_sparse_updates_of_a_large_table_equal_eager():
     tables = []
     for compiling in (True, False):

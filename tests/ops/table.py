@@ -99,6 +99,11 @@ ELEMENTWISE = [
     Row("max/other", binary(), np.maximum),
     Row("min/other", binary(), np.minimum),
     Row("clamp", bounds, clamped),
+    Row(
+        "clamp/tensors",
+        lambda d: (x := d.array(), d.array(x.shape, -2, 0), d.array(x.shape, 0, 2)),
+        clamped,
+    ),
     Row("clamp_min", lambda d: (d.array(), 0.3), np.maximum),
     Row("where", choice, np.where),
     Row("Tensor.where", lambda d: (x := d.array(), d.mask(x.shape), d.array(d.within(x.shape)))),

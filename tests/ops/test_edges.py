@@ -7,6 +7,7 @@ import pytest
 
 import tinygrad_nn as tn
 from tests.helpers import check, leaf
+from tinygrad_nn import nn
 from tinygrad_nn.nn import functional as F
 
 
@@ -74,3 +75,41 @@ def test_float16_pools_and_negative_powers_stay_in_range():
     image = tn.full((1, 1, 64, 64), 100.0).half()
     check(F.adaptive_avg_pool2d(image, 2), np.full((1, 1, 2, 2), 100))
     check(tn.tensor(16.0).half() ** -4, 2**-16, atol=0)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_the_gradient_of_a_max_pool_goes_to_a_nan(compiled, device):
+    def gradient(x):
+        return tn.autograd.grad(F.max_pool2d(x, 2).sum(), x)[0]
+
+    x = tn.tensor([[[math.inf, math.nan, 0, 0], [0, 2, 0, 1]]], device=device, requires_grad=True)
+    run = tn.compile(gradient, fuse=False) if compiled else gradient
+    run(tn.ones_like(x, requires_grad=True))
+    assert run(x).flatten().tolist() == [0, 1, 0, 0, 0, 0, 0, 1]
+
+
+def test_a_max_pool_gives_the_index_of_a_pixel_and_never_of_its_padding():
+    x = tn.tensor([[-math.inf, -math.inf, math.nan, 0]])
+    assert F.max_pool1d(x, 2, padding=1, return_indices=True)[1].tolist() == [[0, 2, 3]]
+
+
+def test_a_max_pool_of_integers_is_exact():
+    assert F.max_pool1d(tn.tensor([[2**24 + 1, 0, 1, 2]]), 2).tolist() == [[2**24 + 1, 2]]
+
+
+@pytest.mark.parametrize("layer", [nn.ReLU(), nn.LeakyReLU(), nn.ReLU6(), nn.MaxPool1d(2, 1, 1)])
+def test_the_second_derivative_of_a_piecewise_linear_net_is_zero(layer):
+    x = leaf([[1.0], [2.0]])
+    (slope,) = tn.autograd.grad(layer(nn.Linear(1, 3)(x)).sum(), x, create_graph=True)
+    check(tn.autograd.grad(slope.sum(), x)[0], [[0], [0]])
+
+
+def test_dropout_takes_a_tensor_for_its_rate_and_replays_as_it_changes(device):
+    x, dropout = tn.ones(1000, device=device), tn.compile(F.dropout, fuse=False)
+    for p, values in ((0.5, [0, 2]), (0.75, [0, 4]), (0.0, [1]), (1.0, [0])):
+        for run in (F.dropout, dropout):
+            y = run(x, tn.tensor(p, device=device))
+            assert y.unique().tolist() == values and abs((y == 0).float().mean() - p) < 0.06
+    assert dropout.stats.replays == 3
+    with pytest.raises(ValueError, match="between 0 and 1"):
+        dropout(x, tn.tensor(1.5, device=device)).tolist()

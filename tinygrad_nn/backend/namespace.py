@@ -368,6 +368,10 @@ class Namespace:
         """sum(a · b) over `axis`, keeping those axes, for a and b of one shape."""
         return xp.sum(a * b, axis, keepdims=True)
 
+    def is_not_max(xp: XP, values: Sequence[Array], top: Array) -> list[Index]:
+        """Where each array falls short of `top`, the maximum of all. NaN counts as the largest."""
+        return [(x != top) & (x == x) for x in values]
+
     def scale_and_shift(xp: XP, x: Array, scale: Array | None, shift: Array | None) -> Array:
         """x·scale + shift in a new array, for vectors along x's last axis. Either may be None."""
         if scale is None:
@@ -416,7 +420,7 @@ class Namespace:
             total = xp.concatenate(sums, 0).reshape(rows, columns, channels, 1)
         return out, total
 
-    def chance(xp: XP, shape: Shape, p: float, key: Sequence[Any]) -> Index:
+    def chance(xp: XP, shape: Shape, p: float | Array, key: Sequence[Any]) -> Index:
         """A mask that is true with probability p: a hash of each position and two random words.
 
         Being plain arithmetic, it gives the same mask on every device, and fuses.
@@ -427,4 +431,6 @@ class Namespace:
             bits *= factor
             bits ^= bits >> shift
         bits *= 0xC2B2AE35
+        if hasattr(p, "shape"):
+            return (bits < xp.astype(p, np.float64) * 2**32).reshape(shape)
         return (bits < min(round(p * 2**32), 2**32 - 1)).reshape(shape)

@@ -22,7 +22,7 @@ def rounded_corner(xp: XP, x: Array) -> Array:
 class LeakyRelu(Op):
     """y = x where x > 0, and slope·x elsewhere."""
 
-    floating = True
+    floating = piecewise_linear = True
 
     def forward(xp: XP, x: Array, slope: float) -> Array:
         return xp.maximum(x, x * slope) if 0 < slope <= 1 else xp.where(x > 0, x, x * slope)
@@ -51,7 +51,7 @@ class Prelu(Op):
 class Hardtanh(Op):
     """y = x held between two bounds, so dy/dx is 1 strictly between them, and 0 elsewhere."""
 
-    floating = True
+    floating = piecewise_linear = True
 
     def forward(xp: XP, x: Array, low: float, high: float) -> Array:
         return xp.clip(x, low, high)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from ..backend import dtypes
 from ..backend.devices import CPU, NAMESPACES
-from ..backend.dtypes import float32
+from ..backend.dtypes import NARROW, float32, float64
 from ..backend.namespace import XP, Array, Shape, by_name
 from ..errors import ShapeError
 from ..mode import mode
@@ -16,6 +17,7 @@ from ..variable import Variable, allocate, exposed, node_of, wrap
 from .nodes import OpNode, Output
 from .op import Op
 from .plan import plan_for
+from .precision import rounding_to
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -49,8 +51,8 @@ def apply(op: type[Op], *inputs: Any) -> Tensor:
         arrays.append(x)
         parents.append(parent)
     settled = alike and like is not None and (dtype is float32 or _stays(op, dtype, arrays))
-    if not settled and (ready := _promote(op, inputs)):
-        return apply(op, *ready)
+    if not settled and op.promotes and (call := _promote(op, inputs)):
+        return apply(*call)
 
     xp = NAMESPACES[type(like)]
     try:
@@ -126,14 +128,14 @@ def constant(value: Any, dtype: dtypes.DType, xp: XP, shape: Shape = ()) -> Tens
 def _stays(op: type[Op], dtype: dtypes.DType, arrays: list[Any]) -> bool:
     """Whether operands of one dtype, with any numbers among them, plainly need no other."""
     if dtype.kind == "f":
-        return True
+        return not (op.widens and dtype in NARROW)
     if op.floating or not op.operands[-1 if op.variadic else 0]:
         return False
     return _WIDER[dtype.kind].isdisjoint(map(type, arrays))
 
 
-def _promote(op: type[Op], inputs: tuple[Any, ...]) -> list[Any] | None:
-    """The inputs with the operands in one dtype, or None if they are so already."""
+def _promote(op: type[Op], inputs: tuple[Any, ...]) -> tuple[Any, ...] | None:
+    """The op to run and its inputs, with the operands in one dtype; or None if all is ready."""
     ready, operands, devices = list(inputs), {}, set()
     for i, x in enumerate(inputs):
         is_operand = op.is_operand(i)
@@ -143,36 +145,49 @@ def _promote(op: type[Op], inputs: tuple[Any, ...]) -> list[Any] | None:
                 operands[i] = x._array
         elif is_operand and x is not None:
             if type(x) not in dtypes.DEFAULTS:
-                ready[i] = _operand(op, x)
-                return ready
+                ready[i] = _operand(op, x, inputs)
+                return op, *ready
             operands[i] = x
     if len(devices) > 1:
         names = " and ".join(sorted(str(xp.device) for xp in devices))
         raise RuntimeError(f"{op.__name__}: got tensors on {names}; move one with .to(device)")
 
     arrays = [x for x in operands.values() if type(x) not in dtypes.DEFAULTS]
-    if len(operands) == len(arrays) == 1 and not op.floating:
+    if len(operands) == len(arrays) == 1 and not op.widens:
         return None
     dtype = dtypes.result_type(operands.values()) if operands else float32
     if op.floating and dtype.kind != "f":
         dtype = float32
+    # The result's dtype may be too narrow for an operand: uint8 for tensor(256), float16 for 1e5.
+    wide = float32 if op.widens and dtype in NARROW else dtype
+    if dtype.kind in "iu":
+        wide = functools.reduce(dtypes.promote, [x.dtype for x in arrays], dtype)
     for i, x in operands.items():
         if type(x) not in dtypes.DEFAULTS:
-            ready[i] = cast(ready[i], dtype)
+            ready[i] = ready[i] if x.dtype == dtype and dtype in NARROW else cast(ready[i], wide)
         elif not arrays:
-            ready[i] = constant(x, dtype, next(iter(devices), CPU))
-    return None if all(a is b for a, b in zip(ready, inputs)) else ready
+            ready[i] = constant(x, wide, next(iter(devices), CPU))
+    if wide != dtype:
+        return rounding_to(op, dtype), *ready  # type: ignore[arg-type]
+    return None if all(a is b for a, b in zip(ready, inputs)) else (op, *ready)
 
 
-def _operand(op: type[Op], x: Any) -> Any:
-    if isinstance(x, np.ndarray):
-        return wrap(np.array(x, float32 if x.dtype == dtypes.float64 else None), None, exposed())
-    if isinstance(x, np.generic) and x.dtype.kind in "biuf":
+def _operand(op: type[Op], x: Any, inputs: tuple[Any, ...]) -> Any:
+    """A NumPy array as a tensor, and a NumPy scalar as a number."""
+    if not isinstance(x, np.ndarray | np.generic) or x.dtype.kind not in "biuf":
+        raise TypeError(
+            f"{op.__name__}: expected a tensor or a number, got {type(x).__name__}; convert it "
+            "with tensor(...)"
+        )
+    if isinstance(x, np.generic):
         return x.item()
-    raise TypeError(
-        f"{op.__name__}: expected a tensor or a number, got {type(x).__name__}; convert it with "
-        "tensor(...)"
-    )
+    dtype = x.dtype
+    if dtype == float64:  # NumPy's default dtype should not turn a float32 model into float64.
+        operands = [t for i, t in enumerate(inputs) if op.is_operand(i)]
+        beside = [t._array.dtype for t in operands if isinstance(t, Variable)]
+        if functools.reduce(dtypes.promote, beside or [float32]) in (float32, *NARROW):
+            dtype = float32
+    return wrap(np.array(x, dtype), None, exposed())
 
 
 def _explain(op: type[Op], arrays: list[Any], error: ValueError) -> NoReturn:

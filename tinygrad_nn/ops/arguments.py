@@ -69,6 +69,11 @@ def axes_of(op: str, dim: Dims, ndim: int) -> Axes:
     return tuple(sorted(axes)) if axes and ndim else tuple(range(ndim))
 
 
+def listed_axes(op: str, dim: Dims, ndim: int) -> Axes:
+    """`axes_of`, for an op to which an empty sequence names no axis."""
+    return () if dim is not None and is_sequence(dim) and not dim else axes_of(op, dim, ndim)
+
+
 def sizes_of(sizes: Sequence[Any]) -> Shape:
     """The sizes from either `f(2, 3)` or `f((2, 3))`."""
     if len(sizes) == 1 and is_sequence(sizes[0]):

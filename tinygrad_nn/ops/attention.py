@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING
 
 from ..errors import ShapeError
 from .dropout import dropout
+from .precision import in_float32
 from .views import broadcasts_to, grids
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
 
+@in_float32
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,

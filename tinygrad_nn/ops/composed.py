@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Never
 
 from ..errors import ShapeError
 from .arguments import axis_of, refuse_leading_factor
-from .elementwise import Operand, add, clamp
+from .elementwise import Operand, add, clamp, promoted
+from .precision import in_float32
 from .shape import along, cat, checked_tensors, reshape
 from .views import grids
 
@@ -15,24 +16,27 @@ if TYPE_CHECKING:
     from .._tensor import Tensor
 
 
+@in_float32
 def addcmul(
     input: Tensor, tensor1: Tensor, tensor2: Tensor, *refused: Never, value: float = 1
 ) -> Tensor:
     """input + value·tensor1·tensor2."""
     if refused:
         refuse_leading_factor("addcmul", "tensor1, tensor2", "value")
-    return add(input, tensor1 * tensor2, alpha=value)
+    return add(input, promoted(tensor1, input) * tensor2, alpha=value)
 
 
+@in_float32
 def addcdiv(
     input: Tensor, tensor1: Tensor, tensor2: Tensor, *refused: Never, value: float = 1
 ) -> Tensor:
     """input + value·tensor1 / tensor2."""
     if refused:
         refuse_leading_factor("addcdiv", "tensor1, tensor2", "value")
-    return add(input, tensor1 / tensor2, alpha=value)
+    return add(input, promoted(tensor1, input) / tensor2, alpha=value)
 
 
+@in_float32
 def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
     """input + weight·(end - input)."""
     return input + (end - input) * weight

@@ -29,6 +29,8 @@ class Conv(Op):
     If the weight has one c and x has more, it is depthwise: each o reads only its own channel.
     """
 
+    widens = True
+
     def definition(x: Any, weight: Tensor, bias: Tensor | None, window: Window) -> Tensor:
         taps, x = window.taps(window.counts(x.shape[2:])), padded(x, window)
         times = operator.matmul if x.size(1) == weight.size(1) else operator.mul
@@ -56,6 +58,8 @@ class Conv(Op):
 
 class ConvTranspose(Op):
     """y[n, c, h·stride + i, w·stride + j] += weight[o, c, i, j] · x[n, o, h, w], plus bias[c]."""
+
+    widens = True
 
     def definition(x: Any, weight: Tensor, bias: Any, window: Window, sides: Shape) -> Tensor:
         shape = (len(x), *window.padded(sides), weight.size(1))

@@ -9,8 +9,9 @@ from ..backend.namespace import XP, Array, Shape
 from ..backend.random import default_generator
 from ..errors import ShapeError
 from ..mode import mode, on_host
-from ..variable import wrap
-from .apply import apply
+from ..variable import Variable, wrap
+from .apply import apply, cast
+from .index import check_that
 from .op import Op
 from .views import check_writable, write
 
@@ -28,21 +29,31 @@ class Dropout(Op):
         return grad * mask
 
 
-def _mask(xp: XP, shape: Shape, dtype: DType, p: float, key: Any) -> Array:
+def _mask(xp: XP, shape: Shape, dtype: DType, p: float | Array, key: Any) -> Array:
     mask = xp.astype(xp.chance(shape, 1 - p, key), dtype)
-    mask *= 1 / (1 - p) if p < 1 else 0
+    mask *= 1 / (1 - p + (p == 1))  # If all are dropped, any finite scale will do.
     return mask
 
 
-def _drop(x: Tensor, shape: Shape, p: float, training: bool, inplace: bool) -> Tensor:
-    if not 0 <= p <= 1:
-        raise ValueError(f"dropout: p must be between 0 and 1, not {p}")
-    if not training or p == 0:
+def _rate(p: Any, x: Tensor) -> float | Array:
+    """p as a number or, since a compiled step must not read a tensor, as an array beside x."""
+    if not isinstance(p, Variable):
+        if not 0 <= p <= 1:
+            raise ValueError(f"dropout: p must be between 0 and 1, not {p}")
+        return float(p)
+    rate = cast(p.detach().reshape(()), float32).to(x.device)  # type: ignore[attr-defined]
+    check_that((rate >= 0) & (rate <= 1), "dropout: p must be between 0 and 1")
+    return rate._array
+
+
+def _drop(x: Tensor, shape: Shape, p: Any, training: bool, inplace: bool) -> Tensor:
+    rate = _rate(p, x)
+    if not training or (type(rate) is float and rate == 0):
         return x
     if inplace:
         check_writable("dropout", x)
     dtype, key = x.dtype if x.is_floating_point() else float32, on_host(default_generator.key)
-    y = apply(Dropout, x, wrap(mode.run(_mask, x._xp, shape, dtype, p, key)))
+    y = apply(Dropout, x, wrap(mode.run(_mask, x._xp, shape, dtype, rate, key)))
     return write("dropout", x, y) if inplace else y
 
 

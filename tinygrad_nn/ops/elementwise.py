@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any, Never, TypeAlias
 
 import numpy as np
 
-from ..backend.dtypes import result_type
+from ..backend.dtypes import iinfo, promote, result_type
 from ..backend.namespace import XP, Array, Index
 from ..errors import ShapeError
 from ..variable import Variable
 from .apply import apply, cast, constant
 from .arguments import refuse_leading_factor
 from .op import Op
+from .precision import in_float32
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -23,6 +24,8 @@ Operand: TypeAlias = "Tensor | float"
 
 class Add(Op):
     """y = a + b."""
+
+    widens = True
 
     def forward(xp: XP, a: Array, b: Array) -> Array:
         return a + b
@@ -37,6 +40,8 @@ class Add(Op):
 class Sub(Op):
     """y = a - b."""
 
+    widens = True
+
     def forward(xp: XP, a: Array, b: Array) -> Array:
         return a - b
 
@@ -49,6 +54,8 @@ class Sub(Op):
 
 class Mul(Op):
     """y = a·b, so dy/da = b and dy/db = a."""
+
+    widens = True
 
     def forward(xp: XP, a: Array, b: Array) -> Array:
         return a * b
@@ -88,6 +95,8 @@ class Neg(Op):
 class Power(Op):
     """y = xⁿ for a number n, so dy/dx = n·xⁿ⁻¹. x⁰ is constant, even at 0."""
 
+    widens = True
+
     def forward(xp: XP, x: Array, n: Array) -> Array:
         return xp.raise_to(x, n)
 
@@ -97,6 +106,8 @@ class Power(Op):
 
 class Pow(Op):
     """y = aᵇ, so dy/da = b·aᵇ⁻¹ and dy/db = aᵇ·log a. The masks keep 0·∞ out of both."""
+
+    widens = True
 
     def forward(xp: XP, a: Array, b: Array) -> Array:
         return xp.power(a, b)
@@ -111,6 +122,8 @@ class Pow(Op):
 class Exponential(Op):
     """y = bˣ for a number b > 0, so dy/dx = y·log b."""
 
+    widens = True
+
     def forward(xp: XP, x: Array, b: Array) -> Array:
         return xp.power(b, x)
 
@@ -120,6 +133,8 @@ class Exponential(Op):
 
 class Remainder(Op):
     """y = a - b·floor(a / b)."""
+
+    widens = True
 
     def forward(xp: XP, a: Array, b: Array) -> Array:
         return xp.remainder(a, b)
@@ -178,6 +193,8 @@ class Step(Op):
 class Relu(Op):
     """y = max(x, 0), so dy/dx is 1 where y > 0, and 0 elsewhere."""
 
+    piecewise_linear = True
+
     def forward(xp: XP, x: Array) -> Array:
         return xp.clip(x, 0, math.inf) if x.dtype.kind == "f" else xp.maximum(x, 0)
 
@@ -208,6 +225,19 @@ class Extreme(Op):
         return xp.where(b < a if larger else b > a, 0, xp.where(a == b, grad / 2, grad))
 
 
+class Bound(Op):
+    """y = x held at or above `bound`, or at or below. Unlike in `Extreme`, a tie goes to x."""
+
+    def forward(xp: XP, x: Array, bound: Array, above: bool) -> Array:
+        return xp.maximum(x, bound) if above else xp.minimum(x, bound)
+
+    def backward_x(xp: XP, grad: Array, x: Array, bound: Array, above: bool) -> Array:
+        return xp.where(x >= bound if above else x <= bound, grad, 0)
+
+    def backward_bound(xp: XP, grad: Array, x: Array, bound: Array, above: bool) -> Array:
+        return xp.where(x < bound if above else x > bound, grad, 0)
+
+
 class Where(Op):
     """y = a where the mask is true, and b elsewhere. It selects, so a NaN not chosen is lost."""
 
@@ -223,6 +253,8 @@ class Where(Op):
 
 class Quotient(Op):
     """y = a / b, rounded down ("floor") or towards 0 ("trunc"). It is constant between steps."""
+
+    widens = True
 
     def forward(xp: XP, a: Array, b: Array, rounding: str) -> Array:
         if rounding == "trunc" and not (_is_whole(a) and _is_whole(b)):
@@ -241,14 +273,26 @@ def add(input: Operand, other: Operand, *refused: Never, alpha: float = 1) -> Te
     """input + alpha·other."""
     if refused:
         refuse_leading_factor("add", "other", "alpha")
-    return apply(Add, input, other if alpha == 1 else other * alpha)
+    return apply(Add, input, other) if alpha == 1 else _with_scaled(Add, input, other, alpha)
 
 
 def sub(input: Operand, other: Operand, *refused: Never, alpha: float = 1) -> Tensor:
     """input - alpha·other."""
     if refused:
         refuse_leading_factor("sub", "other", "alpha")
-    return apply(Sub, input, other if alpha == 1 else other * alpha)
+    return apply(Sub, input, other) if alpha == 1 else _with_scaled(Sub, input, other, alpha)
+
+
+@in_float32
+def _with_scaled(op: type[Op], a: Operand, b: Operand, alpha: float) -> Tensor:
+    return apply(op, a, promoted(b, a) * alpha)
+
+
+def promoted(x: Any, other: Any) -> Any:
+    """x in a dtype that holds `other` too, so that arithmetic before they meet loses nothing."""
+    if isinstance(x, Variable) and isinstance(other, Variable):
+        return cast(x, promote(x._array.dtype, result_type([x._array, other._array])))  # type: ignore[arg-type]
+    return x
 
 
 def mul(input: Operand, other: Operand) -> Tensor:
@@ -329,6 +373,7 @@ def ceil(input: Tensor) -> Tensor:
     return apply(Step, input, "ceil")
 
 
+@in_float32
 def round(input: Tensor, *, decimals: int = 0) -> Tensor:
     """Halves go to the even neighbour."""
     if decimals:
@@ -355,16 +400,25 @@ def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None)
     low, high = -math.inf if min is None else min, math.inf if max is None else max
     if {type(low), type(high)} <= {int, float} and input.is_floating_point():
         return apply(Clamp, input, low, high)
+    if input.dtype.kind in "iu":  # A bound that the dtype cannot reach holds nothing back.
+        limits = iinfo(input.dtype)
+        min = limits.min if isinstance(min, int | np.integer) and min < limits.min else min
+        max = limits.max if isinstance(max, int | np.integer) and max > limits.max else max
     if min is not None:
-        input = apply(Where, min, input, input < min)
-    return input if max is None else apply(Where, max, input, input > max)
+        input = apply(Bound, input, min, True)
+    return input if max is None else apply(Bound, input, max, False)
 
 
 def where(condition: Tensor, input: Operand | None = None, other: Operand | None = None) -> Any:
     """input where the condition holds, and other elsewhere. Alone, the indices where it holds."""
     if input is None and other is None:
         return condition.nonzero(as_tuple=True)
-    return apply(Where, input, other, _mask("where", condition))
+    y = apply(Where, input, other, _mask("where", condition))
+    if y._array.dtype.kind in "iu":
+        for value in (input, other):
+            if isinstance(value, int | np.integer):
+                one_value("where", y, value)  # NumPy has wrapped a number that does not fit.
+    return y
 
 
 def _mask(op: str, mask: Tensor) -> Tensor:
@@ -387,4 +441,6 @@ def one_value(op: str, x: Tensor, value: Any) -> Any:
         raise ShapeError(f"{op}: needs one value, not shape {tuple(value.shape)}")
     if isinstance(value, Variable):
         return cast(value, x.dtype).to(x.device)  # type: ignore[arg-type]
+    value = value.item() if isinstance(value, np.generic | np.ndarray) else value
+    # From a Python number, NumPy refuses what does not fit. Its own numbers it would wrap.
     return value if x.is_floating_point() else np.array(value, x.dtype).item()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
+from ..backend.dtypes import NARROW
 from ..backend.namespace import XP, Array, Index, Rows, Shape
 from ..errors import ShapeError
 from ..gradients import dense
@@ -14,7 +15,9 @@ from .apply import apply
 from .arguments import check_integers
 from .index import Spread, check_range
 from .op import Op
+from .precision import in_float32
 from .recorder import RECORDER
+from .views import grids
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -162,13 +165,21 @@ def embedding_bag(
         return _largest(weight[ids], bags, count, used)
     if used is not None:
         weights = (used if weights is None else used * weights).to(weight.dtype)
-    y = apply(Bags, weight, weights, ids, bags, count, sparse)
-    if mode == "sum":
-        return y
-    if offsets is None and used is None:
-        return y / max(input.size(1), 1)
-    ones = y.new_ones(()).expand(len(ids)) if weights is None else weights
-    return y / apply(Spread, ones, (count,), bags).clamp(min=1)[:, None]
+    if weight.dtype in NARROW:  # Widening the whole table would take far longer.
+        weight = apply(Embedding, weight, ids, None, sparse)
+        (ids,), sparse = grids(ids._array.shape, ids._xp), False
+
+    @in_float32
+    def total(table: Tensor, weights: Tensor | None) -> Tensor:
+        y = apply(Bags, table, weights, ids, bags, count, sparse)
+        if mode == "sum":
+            return y
+        if offsets is None and used is None:
+            return y / max(input.size(1), 1)
+        ones = y.new_ones(()).expand(len(ids)) if weights is None else weights
+        return y / apply(Spread, ones, (count,), bags).clamp(min=1)[:, None]
+
+    return total(weight, weights)
 
 
 def _row_numbers(xp: XP, rows: int, length: int) -> Index:

@@ -154,6 +154,8 @@ def getitem(input: Tensor, index: Any) -> Tensor:
 
 def setitem(input: Tensor, index: Any, value: Any) -> None:
     name = "item assignment"
+    if isinstance(value, np.generic):
+        value = value.item()
     if not isinstance(value, Variable | int | float):
         value = input.new_tensor(value)
     if _is_mask(index) and index.shape == input.shape and not getattr(value, "ndim", 0):

@@ -11,6 +11,7 @@ from ..variable import Variable
 from .apply import apply
 from .elementwise import mul
 from .op import Op
+from .precision import in_float32
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -24,6 +25,8 @@ def _product(xp: XP, a: Array, b: Array) -> Array:
 class MatMul(Op):
     """Y = A·B for matrices or stacks of them, so dA = G·Bᵀ and dB = Aᵀ·G."""
 
+    widens = True
+
     def forward(xp: XP, a: Array, b: Array) -> Array:
         return _product(xp, a, b)
 
@@ -36,6 +39,8 @@ class MatMul(Op):
 
 class Linear(Op):
     """Y = X·Wᵀ + b for a matrix X, so dX = G·W, dW = Gᵀ·X, and db sums G over its rows."""
+
+    widens = True
 
     def forward(xp: XP, x: Array, weight: Array, bias: Array | None) -> Array:
         y = _product(xp, x, weight.T)
@@ -57,6 +62,12 @@ def _rows(x: Tensor) -> Tensor:
     """x as one tall matrix: one large product is faster than a stack of small ones."""
     *batch, width = x._array.shape
     return x.reshape(math.prod(batch), width)
+
+
+@in_float32
+def _inner(a: Tensor, b: Tensor) -> Tensor:
+    products = mul(a, b)
+    return products.sum(dtype=products.dtype)
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -85,8 +96,7 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
             "must match the rows of the second; transpose one with .T or .mT."
         )
     if len(a) == len(b) == 1:
-        products = mul(input, other)
-        return products.sum(dtype=products.dtype)
+        return _inner(input, other)
     if len(b) == 1:
         return matmul(input, other.reshape(*b, 1)).reshape(a[:-1])
     if len(b) == 2 and len(a) != 2 and isinstance(input, Variable):

@@ -41,8 +41,7 @@ class BinaryCrossEntropy(Op):
         return (t - 1) * no - t * yes
 
     def backward_p(xp: XP, grad: Array, p: Array, t: Array) -> Array:
-        least = 1e-12 if p.dtype.itemsize > 2 else 1e-4  # float16 cannot hold the quotient.
-        return grad * (p - t) / xp.clip(p * (1 - p), least, 1)
+        return grad * (p - t) / xp.clip(p * (1 - p), 1e-12, 1)
 
     def backward_t(xp: XP, grad: Array, p: Array) -> Array:
         yes, no = _logs(xp, p)

@@ -29,9 +29,14 @@ class OpNode(Node):
             grad = tuple(map(grad.get, range(self.plan.op.outputs)))
         if xp is self.xp:
             return mode.run(self.plan.backward, xp, grad, *self.saved)
-        if self.plan.op.definition:
-            return self._differentiate_definition(xp, grad)
-        return self.plan.backward(xp, grad, *self._saved_tensors().values())
+        op, saved = self.plan.op, self._saved_tensors()
+        if op.definition:
+            parts = self._differentiate_definition(xp, grad, saved)
+        else:
+            parts = self.plan.backward(xp, grad, *saved.values())
+        if op.piecewise_linear:  # A choice leaves no graph, so x would seem to be unused.
+            return xp.constant_in(parts[0], saved["x" if "x" in saved else "y"]), *parts[1:]
+        return parts
 
     def _saved_tensors(self) -> dict[str, Any]:
         """The saved arrays as Tensors again, each in its old place in the graph."""
@@ -41,9 +46,8 @@ class OpNode(Node):
             for name, x in zip(self.plan.names, self.saved)
         }
 
-    def _differentiate_definition(self, xp: XP, grad: Any) -> Sequence[Any]:
+    def _differentiate_definition(self, xp: XP, grad: Any, saved: dict[str, Any]) -> Sequence[Any]:
         assert self.plan.op.definition
-        saved = self._saved_tensors()
         inputs = [saved[name] for name in self.plan.inputs]
         # One tensor may be two of the inputs, or come from another: give each a node of its own.
         inputs = [x.clone() if need else x for x, need in zip(inputs, self.plan.needs)]

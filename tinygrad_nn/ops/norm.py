@@ -6,14 +6,15 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..backend.dtypes import float16
+from ..backend.dtypes import NARROW
 from ..backend.namespace import XP, Array, Axes, Shape
 from ..errors import ShapeError
 from ..mode import mode
 from ..variable import wrap
-from .apply import apply, apply_many
+from .apply import apply, apply_many, cast
 from .arguments import sizes_of
 from .op import Op
+from .precision import widened
 from .recorder import RECORDER
 from .views import write
 from .window import channels_first, channels_last
@@ -150,6 +151,11 @@ def _check_shapes(op: str, x: Tensor, shape: Shape, **tensors: Tensor | None) ->
             )
 
 
+def _like(x: Tensor, y: Tensor) -> Tensor:
+    """A float16 model may keep its norms' parameters in float32. Their results stay float16."""
+    return cast(y, x._array.dtype) if x._array.dtype in NARROW else y
+
+
 def _blend(xp: XP, old: Array, new: Array, momentum: Any, factor: float) -> Array:
     return xp.if_checks_pass(old * (1 - momentum) + new * (momentum * factor), old)
 
@@ -165,9 +171,6 @@ def batch_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """Normalise each channel (axis 1): by the batch's statistics, or by the running ones."""
-    if input.dtype == float16:  # Its sums would overflow.
-        rest = running_mean, running_var, weight, bias, training, momentum, eps
-        return batch_norm(input.float(), *rest).half()
     if input.ndim < 2:
         raise ShapeError(f"batch_norm: expected [batch, channels, ...], not {tuple(input.shape)}")
     running = {"running_mean": running_mean, "running_var": running_var}
@@ -178,7 +181,8 @@ def batch_norm(
             raise ValueError("batch_norm: outside training it needs running_mean and running_var")
         if mode.grad_enabled:  # A training call may move the statistics before backward runs.
             running_mean, running_var = running_mean.clone(), running_var.clone()
-        return apply(FrozenBatchNorm, input, weight, bias, running_mean, running_var, float(eps))
+        y = apply(FrozenBatchNorm, input, weight, bias, running_mean, running_var, float(eps))
+        return _like(input, y)
 
     n, xp = shape[0] * math.prod(shape[2:]), input._xp
     if n == 1:
@@ -186,7 +190,8 @@ def batch_norm(
             f"batch_norm: training needs more than 1 value per channel, but the input is {shape}; "
             "use a larger batch, drop_last=True, or eval()"
         )
-    y, *statistics = apply_many(BatchNorm, input, weight, bias, float(eps))
+    # The variance may be too large for float16, though its running average is not.
+    y, *statistics = apply_many(BatchNorm, widened(input), weight, bias, float(eps))
     share = getattr(momentum, "_array", momentum)
     for average, new, factor in zip(running.values(), statistics, (1, n / (n - 1))):
         if average is not None and n:
@@ -194,7 +199,7 @@ def batch_norm(
                 raise RuntimeError(f"batch_norm: got tensors on {xp.device} and {average.device}")
             blend = mode.run(_blend, xp, average._array, new._array, share, factor)
             write("batch_norm", average, wrap(blend))
-    return y
+    return _like(input, y)
 
 
 def layer_norm(
@@ -205,13 +210,12 @@ def layer_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """Normalise over the last axes, which must have `normalized_shape`."""
-    if input.dtype == float16:
-        return layer_norm(input.float(), normalized_shape, weight, bias, eps).half()
     shape = sizes_of([normalized_shape])
     if not shape or input._array.shape[-len(shape) :] != shape:
         raise ShapeError(f"layer_norm: an input of {tuple(input.shape)} does not end in {shape}")
     _check_shapes("layer_norm", input, shape, weight=weight, bias=bias)
     if len(shape) == 1:
-        return apply(LayerNorm, input, weight, bias, float(eps))
+        return _like(input, apply(LayerNorm, input, weight, bias, float(eps)))
     flat = [t if t is None else t.flatten() for t in (weight, bias)]
-    return apply(LayerNorm, input.flatten(-len(shape)), *flat, float(eps)).reshape(input.shape)
+    y = apply(LayerNorm, input.flatten(-len(shape)), *flat, float(eps))
+    return _like(input, y).reshape(input.shape)

@@ -30,7 +30,12 @@ class Op:
     returns: ClassVar[tuple[str, ...]] = ("y",)  # The outputs, then values kept for the rules.
     outputs: ClassVar[int] = 1  # With several, `grad` is a tuple, with None for an unused one.
     floating: ClassVar[bool] = False  # Whether integer operands become float32.
+    # Whether float16 is computed in float32, as for any `floating` op; see `precision`.
+    widens: ClassVar[bool] = False
+    promotes: ClassVar[bool] = True  # Whether `apply` brings the operands to one dtype.
     reshapes: ClassVar[bool] = False  # Whether it gives a view only if the strides allow.
+    # Whether its rule reads x only to choose a piece, so that the second derivative is 0.
+    piecewise_linear: ClassVar[bool] = False
     # The op again, from simple ops. Kept values have no graph, so a rule that reads them would give
     # a wrong second derivative: this is differentiated instead.
     definition: ClassVar[Callable[..., Any] | None] = None
@@ -45,7 +50,8 @@ class Op:
 
     def __init_subclass__(cls) -> None:
         cls.parameters, cls.plans = parameters_of(cls.forward)[1:], {}
-        cls.variadic = bool(cls.forward.__code__.co_flags & inspect.CO_VARARGS)
+        cls.variadic = bool(inspect.unwrap(cls.forward).__code__.co_flags & inspect.CO_VARARGS)
+        cls.widens = cls.widens or cls.floating
         annotations = cls.forward.__annotations__
         cls.operands = [annotations.get(p) in _OPERAND for p in cls.parameters]
         cls.rules = {name: getattr(cls, name) for name in dir(cls) if name.startswith("backward")}
@@ -64,5 +70,5 @@ class Op:
 
 
 def parameters_of(function: Callable[..., Any]) -> list[str]:
-    code = function.__code__
+    code = inspect.unwrap(function).__code__
     return list(code.co_varnames[: code.co_argcount + bool(code.co_flags & inspect.CO_VARARGS)])

@@ -6,14 +6,15 @@ import functools
 import itertools
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from ..backend.dtypes import float16
 from ..backend.namespace import XP, Array, Index, Shape
 from ..errors import ShapeError
 from .apply import apply, cast
 from .op import Op
+from .precision import in_float32
 from .shape import along, cat, stack
 from .views import grids
 from .window import Sizes, Window, as_given, as_images, channels_first, channels_last, padded, pair
@@ -49,7 +50,7 @@ def _stacked(x: Tensor, window: Window) -> Tensor:
 class MaxPool(Op):
     """y = the largest value in each window. The first pixel that holds it gets the gradient."""
 
-    floating = True
+    floating = piecewise_linear = True
     returns = ("y", "losers")
 
     def definition(x: Any, window: Window) -> Tensor:
@@ -58,7 +59,7 @@ class MaxPool(Op):
     def forward(xp: XP, x: Array, window: Window) -> tuple[Array, list[Index]]:
         values = _values(xp, x, window, -math.inf)
         y = functools.reduce(xp.maximum, values) if values[1:] else xp.copy(values[0])
-        return channels_first(xp, y), [value < y for value in values]
+        return channels_first(xp, y), xp.is_not_max(values, y)
 
     def backward(xp: XP, grad: Array, x_shape: Shape, losers: list[Index], window: Window) -> Array:
         grad = xp.packed(channels_last(xp, grad))
@@ -129,10 +130,12 @@ def _max_pool(dims: int) -> Callable[..., Any]:
             found = x.flatten(2).max(2)[: 1 + return_indices]
             y, *rest = (t.reshape(*input._array.shape[:-dims], *[1] * dims) for t in found)
             return (y, *rest) if return_indices else y
-        y = as_given(cast(apply(MaxPool, x, window), x.dtype), input, dims)
+        values = x if x.is_floating_point() else x.double()  # The border is -inf.
+        y = as_given(cast(apply(MaxPool, values, window), x.dtype), input, dims)
         if not return_indices:
             return y
-        winners = _stacked(x.detach().double(), window).argmax(-1, True)
+        above_border = x.detach().double().clamp(min=-sys.float_info.max)
+        winners = _stacked(above_border, window).argmax(-1, True)
         places = _stacked(_places(x).double(), window).expand(*winners.shape[:-1], -1)
         return y, as_given(places.gather(-1, winners)[..., 0].long(), input, dims)
 
@@ -147,6 +150,7 @@ def _places(x: Tensor) -> Tensor:
     return grids((math.prod(x.shape[2:]),), x._xp)[0].reshape(1, 1, *x.shape[2:])
 
 
+@in_float32
 def avg_pool2d(
     input: Tensor,
     kernel_size: Sizes,
@@ -157,9 +161,6 @@ def avg_pool2d(
     divisor_override: int | None = None,
 ) -> Tensor:
     """The mean of each window. What `ceil_mode` lets hang over the edge is never counted."""
-    if input.dtype == float16:  # Its sums would overflow.
-        options = kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
-        return avg_pool2d(input.float(), *options).half()
     x = as_images("avg_pool2d", input, 2)
     window = _window("avg_pool2d", x, kernel_size, stride, padding, 1, ceil_mode, 2)
     if divisor_override == 0:
@@ -194,6 +195,7 @@ def _spans(x: Tensor, axis: int, count: int) -> list[tuple[Any, ...]]:
     return [along(axis, slice(i * n // count, -(-(i + 1) * n // count))) for i in range(count)]
 
 
+@in_float32
 def _adaptive_mean(op: str, input: Tensor, output_size: Any, dims: int) -> Tensor:
     x = as_images(op, input, dims)
     counts = _adaptive(op, x, output_size, dims)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from ..backend import dtypes
 from ..backend.namespace import XP, Axes, Namespace, Shape
 from . import elementwise, index, linalg, reduce, shape, transcendental
 from .apply import Clone, apply, cast
@@ -48,6 +49,10 @@ class Recorder:
         return reduce.sum(a * b, axis, True)
 
     gates, scale_and_shift = Namespace.gates, Namespace.scale_and_shift
+
+    def constant_in(self, y: Tensor, x: Tensor) -> Tensor:
+        """y, as a function of x whose slope is 0."""
+        return y.where(x.new_ones((), dtype=dtypes.bool), x)
 
     def take(self, x: Tensor, where: tuple[Any, ...]) -> Tensor:
         return apply(index.Take, x, *where)

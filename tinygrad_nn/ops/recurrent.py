@@ -97,6 +97,7 @@ class Recurrence(Op):
     Only the product with h must wait for the step before. All else is done for all steps at once.
     """
 
+    widens = True
     returns = ("y", "last_c", "history", "kept")
     outputs = 2
 

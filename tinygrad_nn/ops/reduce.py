@@ -6,15 +6,16 @@ import builtins
 import math
 from typing import TYPE_CHECKING, Any
 
-from ..backend.dtypes import DType, as_dtype, float16, float32, float64, int64
+from ..backend.dtypes import DType, as_dtype, float32, float64, int64
 from ..backend.namespace import XP, Array, Axes, Shape
 from ..errors import ShapeError
 from ..variable import Variable
 from .apply import apply, cast
-from .arguments import Dims, ValuesAndIndices, axes_of, axis_of, numpy_names
+from .arguments import Dims, ValuesAndIndices, axes_of, axis_of, listed_axes, numpy_names
 from .elementwise import maximum, minimum, where
 from .index import Take
 from .op import Op
+from .precision import in_float32
 from .views import grids
 
 if TYPE_CHECKING:
@@ -39,6 +40,8 @@ class Sum(Op):
 class Mean(Op):
     """y = Σ x / n, so each term gets an n-th of the gradient."""
 
+    widens = True
+
     def forward(xp: XP, x: Array, axes: Axes, keepdims: bool, n: int) -> Array:
         return xp.sum(x, axes, keepdims=keepdims) / n
 
@@ -48,6 +51,8 @@ class Mean(Op):
 
 class SumOfSquares(Op):
     """y = Σ x², so dy/dx = 2x."""
+
+    widens = True
 
     def forward(xp: XP, x: Array, axes: Axes, keepdims: bool) -> Array:
         y = xp.sum_of_products(x, x, axes)
@@ -60,6 +65,7 @@ class SumOfSquares(Op):
 class Variance(Op):
     """y = Σ(x - mean)² / freedom. The deviations sum to 0, so dy/dx = 2·(x - mean) / freedom."""
 
+    widens = True
     returns = ("y", "deviation")
 
     def definition(x: Any, axes: Axes, keepdims: bool, n: int, freedom: float) -> Any:
@@ -84,6 +90,8 @@ class Prod(Op):
     pairs in pairs, and hand the gradient back down that tree.
     """
 
+    widens = True
+
     def forward(xp: XP, x: Array) -> Array:
         return xp.prod(x, 0)
 
@@ -103,6 +111,8 @@ class Prod(Op):
 
 class Extremum(Op):
     """y = max x, or min x. The elements that equal y share its gradient evenly."""
+
+    widens = True
 
     def forward(xp: XP, x: Array, f: str, axes: Axes, keepdims: bool) -> Array:
         return getattr(xp, f)(x, axes, keepdims=keepdims)
@@ -143,16 +153,11 @@ class Cumsum(Op):
         return xp.cumsum(grad[backwards], axis)[backwards]
 
 
-def _widened(x: Tensor, dtype: DType | None) -> Tensor:
+def _summand(x: Tensor, dtype: DType | None) -> Tensor:
     """Integers and bools are added and multiplied as int64."""
     if dtype is not None:
         return cast(x, as_dtype(dtype))
     return x if x._array.dtype.kind == "f" else cast(x, int64)
-
-
-def _roomy(x: Tensor) -> Tensor:
-    """A float16 sum overflows, or stops growing, long before the result would."""
-    return cast(x, float32) if x._array.dtype == float16 else x
 
 
 def _floating(op: str, x: Tensor) -> Tensor:
@@ -176,7 +181,7 @@ def _not_empty(op: str, x: Tensor, dim: Dims) -> Axes:
 def sum(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
-    x = _widened(input, dtype)
+    x = _summand(input, dtype)
     return cast(apply(Sum, x, axes_of("sum", dim, x.ndim), keepdim), x.dtype)
 
 
@@ -184,22 +189,18 @@ def sum(
 def mean(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
-    x = _floating("mean", input if dtype is None else _widened(input, dtype))
+    x = _floating("mean", input if dtype is None else _summand(input, dtype))
     axes = axes_of("mean", dim, x.ndim)
-    return cast(apply(Mean, _roomy(x), axes, keepdim, _count(x, axes)), x.dtype)
+    return apply(Mean, x, axes, keepdim, _count(x, axes))
 
 
 @numpy_names
 def prod(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
-    x = _widened(input, None)
+    x = _summand(input, None)
     axes = axes_of("prod", dim, x.ndim)
     factors = x.movedim(axes[0], 0) if len(axes) == 1 else x.flatten()
     n = len(factors)
-    y = (
-        cast(apply(Prod, _roomy(factors).contiguous()), x.dtype)
-        if n > 1
-        else sum(factors, 0) + (1 - n)
-    )
+    y = apply(Prod, factors.contiguous()) if n > 1 else sum(factors, 0) + (1 - n)
     return y.reshape(kept(x.shape, axes)) if keepdim else y
 
 
@@ -215,8 +216,6 @@ def var(
     """Σ(x - mean)² / (n - correction). The correction is 1 unless `unbiased` is false."""
     if isinstance(dim, bool):
         return var(input, None, dim)
-    if input.dtype == float16:
-        return cast(var(_roomy(input), dim, unbiased, keepdim, correction=correction), float16)
     axes = axes_of("var", dim, _floating("var", input).ndim)
     n = _count(input, axes)
     freedom = float(n - (unbiased if correction is None else correction))
@@ -224,6 +223,7 @@ def var(
 
 
 @numpy_names
+@in_float32
 def std(
     input: Tensor,
     dim: Dims = None,
@@ -236,11 +236,10 @@ def std(
 
 
 @numpy_names
+@in_float32
 def norm(input: Tensor, p: float | str = 2, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """(Σ|x|ᵖ)^(1/p). `p="fro"` is 2; ±inf gives the extreme of |x|, and 0 counts non-zeros."""
     x = _floating("norm", input)
-    if x.dtype == float16:
-        return cast(norm(_roomy(x), p, dim, keepdim), float16)
     if isinstance(p, str):
         if p != "fro":
             raise ValueError(f"norm: p must be a number or 'fro', not {p!r}")
@@ -318,15 +317,16 @@ def min(input: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
 
 @numpy_names
 def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    return apply(Search, input, "any", axes_of("any", dim, input.ndim), keepdim)
+    return apply(Search, input, "any", listed_axes("any", dim, input.ndim), keepdim)
 
 
 @numpy_names
 def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    return apply(Search, input, "all", axes_of("all", dim, input.ndim), keepdim)
+    return apply(Search, input, "all", listed_axes("all", dim, input.ndim), keepdim)
 
 
 @numpy_names
+@in_float32
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     """log Σ eˣ = m + log Σ eˣ⁻ᵐ. With m = max x, no term overflows."""
     x = input if input.dtype.kind == "f" else cast(input, float32)
@@ -340,5 +340,5 @@ def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
 
 @numpy_names
 def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
-    x, axis = _widened(input, dtype), axis_of("cumsum", dim, input.ndim)
-    return cast(apply(Cumsum, _roomy(x), axis), x.dtype) if x.ndim else x.clone()
+    x, axis = _summand(input, dtype), axis_of("cumsum", dim, input.ndim)
+    return apply(Cumsum, x, axis) if x.ndim else x.clone()

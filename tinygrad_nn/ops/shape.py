@@ -13,7 +13,7 @@ from ..errors import ShapeError
 from ..mode import mode
 from ..variable import Variable, make_twins, storage_of
 from .apply import Clone, apply
-from .arguments import Dims, axes_of, axis_of, is_sequence, numpy_names, sizes_of
+from .arguments import Dims, axes_of, axis_of, is_sequence, listed_axes, numpy_names, sizes_of
 from .op import Op
 from .views import Reshape, Slice, apply_view, broadcasts_to, make_view
 
@@ -153,7 +153,7 @@ def ravel(input: Tensor) -> Tensor:
 
 @numpy_names
 def squeeze(input: Tensor, dim: Dims = None) -> Tensor:
-    axes = axes_of("squeeze", dim, input.ndim)
+    axes = listed_axes("squeeze", dim, input.ndim)
     sizes = [n for i, n in enumerate(input._array.shape) if n != 1 or i not in axes]
     return _reshaped(input, tuple(sizes))
 

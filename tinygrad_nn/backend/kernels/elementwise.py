@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -51,6 +52,13 @@ def sign(xp: XP, x: Array, out: Array | None = None) -> Array:
         return np.sign(x, out)
     signs = (x > 0).view(np.int8) - (x < 0).view(np.int8)
     return signs.astype(x.dtype) if out is None else xp.assign(out, signs)
+
+
+def is_not_max(xp: XP, values: Sequence[Array], top: Array) -> list[Index]:
+    """With no NaN, one comparison does the work of three passes."""
+    if top.size and math.isnan(top.max()):
+        return Namespace.is_not_max(xp, values, top)
+    return [x < top for x in values]
 
 
 def sigmoid(xp: XP, x: Array) -> Array:

@@ -80,7 +80,7 @@ def sum(xp: XP, x: Array, axis: Axes | None = None, keepdims: bool = False) -> A
 def _long_sum(xp: XP, x: Array, axis: Axes, keepdims: bool) -> Array:
     """NumPy adds in pairs, which is accurate, only the terms that lie side by side in memory."""
     terms = math.prod([x.shape[a] for a in axis])
-    if terms <= LONG:
+    if terms <= LONG or (terms == x.size and x.flags.forc):
         return _add_reduce(x, axis, None, None, keepdims)
     order = memory_order(x)
     if not (dense := x.transpose(order)).flags.c_contiguous:

@@ -15,6 +15,7 @@ from ...ops.apply import apply
 from ...ops.arguments import numpy_names
 from ...ops.elementwise import Relu, where
 from ...ops.op import Op
+from ...ops.precision import in_float32
 from ...ops.views import in_place
 
 
@@ -119,6 +120,7 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
     return apply(activation.Prelu, input, _per_channel("prelu", input, weight))
 
 
+@in_float32
 def srelu(
     input: Tensor, t_left: Tensor, a_left: Tensor, t_right: Tensor, a_right: Tensor
 ) -> Tensor:

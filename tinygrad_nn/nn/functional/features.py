@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from ..._tensor import Tensor
 from ...creation import arange
 from ...errors import ShapeError
 from ...ops.apply import apply
 from ...ops.arguments import Dims, check_integers, numpy_names, sizes_of
+from ...ops.elementwise import one_value
 from ...ops.index import check_range
+from ...ops.precision import in_float32
 from ...ops.shape import Pad, along, cat
 
 _MODES = ("constant", "reflect", "replicate", "circular")
@@ -47,7 +47,7 @@ def pad(
     if not any(widths):
         return input.clone()
     if mode == "constant":
-        fill = np.array(value or 0, input.dtype).item()
+        fill = one_value("pad", input, value.item() if isinstance(value, Tensor) else value or 0)
         return apply(Pad, input, tuple(pairs), fill)
     for axis, (before, after) in enumerate(pairs):
         if before or after:
@@ -88,12 +88,14 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
 
 
 @numpy_names
+@in_float32
 def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12) -> Tensor:
     """x / max(‖x‖ₚ, eps), along `dim`."""
     return input / input.norm(p, dim, True).clamp(min=eps)
 
 
 @numpy_names
+@in_float32
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """x1·x2 / (max(‖x1‖, eps)·max(‖x2‖, eps)), along `dim`. The two broadcast."""
     if x1.shape != x2.shape:

@@ -24,6 +24,7 @@ from ...ops.loss import (
     Shortfall,
     SmoothL1,
 )
+from ...ops.precision import in_float32
 from ...ops.views import broadcasts_to, grids
 from .activations import logsigmoid
 
@@ -80,6 +81,7 @@ def _weighted_reduce(op: str, loss: Tensor, reduction: str, weight: Tensor | Non
     return _reduce(op, loss, reduction, weight)
 
 
+@in_float32
 def mse_loss(
     input: Tensor, target: Tensor, *, reduction: str = "mean", weight: Tensor | None = None
 ) -> Tensor:
@@ -88,6 +90,7 @@ def mse_loss(
     return _weighted_reduce("mse_loss", (input - target).square(), reduction, weight)
 
 
+@in_float32
 def l1_loss(
     input: Tensor, target: Tensor, *, reduction: str = "mean", weight: Tensor | None = None
 ) -> Tensor:
@@ -96,6 +99,7 @@ def l1_loss(
     return _weighted_reduce("l1_loss", (input - target).abs(), reduction, weight)
 
 
+@in_float32
 def smooth_l1_loss(
     input: Tensor, target: Tensor, *, reduction: str = "mean", beta: float = 1.0
 ) -> Tensor:
@@ -108,6 +112,7 @@ def smooth_l1_loss(
     return _reduce("smooth_l1_loss", loss, reduction)
 
 
+@in_float32
 def huber_loss(
     input: Tensor,
     target: Tensor,
@@ -137,6 +142,7 @@ def _check_chances(p: Tensor, message: str) -> None:
     mode.run(check, p._xp, p._array)
 
 
+@in_float32
 def binary_cross_entropy(
     input: Tensor, target: Tensor, weight: Tensor | None = None, *, reduction: str = "mean"
 ) -> Tensor:
@@ -149,6 +155,7 @@ def binary_cross_entropy(
     return _reduce(op, _weighted(op, apply(BinaryCrossEntropy, input, target), weight), reduction)
 
 
+@in_float32
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -168,6 +175,7 @@ def binary_cross_entropy_with_logits(
     return _reduce(op, _weighted(op, loss, weight), reduction)
 
 
+@in_float32
 def _hinge(op: str, score: Tensor, sign: Tensor, margin: float, reduction: str) -> Tensor:
     sign = _matched(op, score, sign, "sign")
     check_that(sign.abs() == 1, f"{op}: each sign must be -1 or +1; for 0/1 labels, use 2 * y - 1")
@@ -254,6 +262,7 @@ def _negative_log_likelihood(
     return (-likelihood).where(counted, 0), counted if weight is None else weight[labels] * counted
 
 
+@in_float32
 def nll_loss(
     input: Tensor,
     target: Tensor,
@@ -271,6 +280,7 @@ def nll_loss(
     return _reduce("nll_loss", loss.reshape(shape), reduction, weights)
 
 
+@in_float32
 def cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -314,6 +324,7 @@ def cross_entropy(
     return _reduce(op, loss.reshape(shape), reduction, weights)
 
 
+@in_float32
 def kl_div(
     input: Tensor, target: Tensor, *, reduction: str = "mean", log_target: bool = False
 ) -> Tensor:
@@ -331,6 +342,7 @@ def kl_div(
     return _reduce("kl_div", loss, reduction)
 
 
+@in_float32
 def multi_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -363,6 +375,7 @@ def _lead(op: str, scores: Tensor, target: Tensor) -> Tensor:
     return (_pick(op, rows, labels) - rival).reshape(shape)
 
 
+@in_float32
 def multiclass_hinge_loss(
     scores: Tensor, target: Tensor, margin: float = 1.0, reduction: str = "mean"
 ) -> Tensor:
@@ -371,6 +384,7 @@ def multiclass_hinge_loss(
     return _reduce(op, (margin - _lead(op, scores, target)).clamp(min=0), reduction)
 
 
+@in_float32
 def log_loss(scores: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
     """log(1 + exp(-(scores[t] - scores[k]))), where k is the best class other than label t."""
     return _reduce("log_loss", -logsigmoid(_lead("log_loss", scores, target)), reduction)
@@ -390,6 +404,7 @@ def _difference(op: str, a: Tensor, b: Tensor) -> Tensor:
     return a - b
 
 
+@in_float32
 def margin_ranking_loss(
     input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, *, reduction: str = "mean"
 ) -> Tensor:
@@ -399,12 +414,14 @@ def margin_ranking_loss(
     return _reduce(op, (margin - _matched(op, lead, target) * lead).clamp(min=0), reduction)
 
 
+@in_float32
 def log_ranking_loss(good: Tensor, bad: Tensor, reduction: str = "mean") -> Tensor:
     """log(1 + exp(-(good - bad)))."""
     op = "log_ranking_loss"
     return _reduce(op, -logsigmoid(_difference(op, good, bad)), reduction)
 
 
+@in_float32
 def triplet_margin_loss(
     anchor: Tensor,
     positive: Tensor,

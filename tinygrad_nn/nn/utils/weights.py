@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ..._tensor import Tensor
 from ...creation import zeros
 from ...mode import no_grad
+from ...ops.precision import in_float32, widened
 from ...ops.shape import stack
 
 
@@ -26,18 +27,20 @@ def _listed(op: str, parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
     return found
 
 
-def _total(terms: list[Tensor]) -> Tensor:
-    return functools.reduce(operator.add, terms) if terms else zeros(())
+@in_float32
+def _total(term: Callable[[Tensor], Tensor], *weights: Tensor) -> Tensor:
+    sums = [term(w).sum() for w in weights]
+    return functools.reduce(operator.add, sums) if sums else zeros(())
 
 
 def l1_penalty(parameters: Tensor | Iterable[Tensor]) -> Tensor:
     """Σ |w|. Added to a loss, it drives weights to zero."""
-    return _total([w.abs().sum() for w in _listed("l1_penalty", parameters)])
+    return _total(Tensor.abs, *_listed("l1_penalty", parameters))
 
 
 def l2_penalty(parameters: Tensor | Iterable[Tensor]) -> Tensor:
     """Σ w². Adding λ times this to a loss is, under SGD, a weight_decay of 2λ."""
-    return _total([w.square().sum() for w in _listed("l2_penalty", parameters)])
+    return _total(Tensor.square, *_listed("l2_penalty", parameters))
 
 
 def _gradients(op: str, parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
@@ -58,8 +61,7 @@ def clip_grad_norm_(
     grads, p = _gradients("clip_grad_norm_", parameters), float(norm_type)
     if not grads:
         return zeros(())
-    wide = [grad.float() if grad.dtype.itemsize == 2 else grad for grad in grads]
-    total = stack([grad.norm(p).to(grads[0].device) for grad in wide]).norm(p)
+    total = stack([widened(grad).norm(p).to(grads[0].device) for grad in grads]).norm(p)
     if error_if_nonfinite and not total.isfinite():
         raise RuntimeError(
             f"clip_grad_norm_: the norm of the gradients is {total.item()}, so they cannot be "
