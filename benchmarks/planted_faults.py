@@ -23,9 +23,10 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 import tests.conftest  # noqa: F401  (It chooses the examples that Hypothesis draws.)
 from tests import standin
 from tests.ops import test_one_way, test_table
+from tests.ops.rows import our_ops
 from tests.ops.table import TABLE
 from tinygrad_nn.backend.namespace import Cleared, Patch, Rows
-from tinygrad_nn.ops.op import Op, parameters_of
+from tinygrad_nn.ops.op import parameters_of
 
 FAULTS = {"wrong sign": -1.0, "wrong factor": 1.01}
 CHECK = test_table.test_values_and_two_orders_of_derivatives_are_right
@@ -106,7 +107,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("ops", nargs="*", help="names of Op classes; by default, all")
     chosen = parser.parse_args().ops
-    ops = {op.__name__: op for op in Op.__subclasses__() if op.rules}
+    ops = {op.__name__: op for op in our_ops() if op.rules}
     if unknown := set(chosen) - set(ops):
         parser.error(f"no op with a rule is called {', '.join(unknown)}")
     sys.modules.update(standin.modules)

@@ -132,3 +132,14 @@ def test_a_float16_step_replays():
     for x in tn.randn(3, 5, 3).half():
         assert tn.equal(compiled(x), step(x))
     assert compiled.stats.replays == 2
+
+
+@pytest.mark.parametrize("name", ["Adam", "RMSprop", "Adagrad", "Adadelta"])
+def test_an_optimizer_moves_float16_weights_as_it_does_float32_ones(name):
+    weights = [tn.zeros(2, dtype=dtype, requires_grad=True) for dtype in (tn.float16, tn.float32)]
+    optimizer = getattr(tn.optim, name)(weights, lr=0.01)
+    for _ in range(10):
+        for w in weights:
+            w.grad = w.new_tensor([2**-14, 0])
+        optimizer.step()
+    assert weights[0].tolist() == pytest.approx(weights[1].tolist(), rel=0.05, abs=1e-7)

@@ -475,3 +475,8 @@ def test_pinned_memory_is_on_the_cpu_and_other_devices_are_named(cuda):
         tn.from_dlpack(claiming((8, 0)))
     with pytest.raises(ValueError, match="cuda:1"):
         tn.from_dlpack(claiming((2, 1)))
+
+
+def test_a_numpy_number_that_does_not_fit_is_refused():
+    with pytest.raises(OverflowError):
+        tn.tensor([np.int64(300)], dtype=tn.uint8)

@@ -104,8 +104,7 @@ class Tensor(Variable):
     def is_floating_point(self) -> builtins.bool:
         return self._array.dtype.kind == "f"  # type: ignore[no-any-return]
 
-    def is_contiguous(self) -> builtins.bool:
-        return self._array.flags.c_contiguous  # type: ignore[no-any-return]
+    is_contiguous = layout.is_contiguous
 
     def __len__(self) -> builtins.int:
         if not self._array.ndim:
@@ -180,7 +179,7 @@ class Tensor(Variable):
             raise RuntimeError(
                 f"cannot assign data of {_layout(other)} to this tensor; detach() it"
             )
-        self._array, self._storage, self._view = other._array, share_storage(other), None
+        self._storage, self._array, self._view = share_storage(other), other._array, None
         if changed:
             self._grad = None
             if trained:
@@ -188,7 +187,8 @@ class Tensor(Variable):
 
     def detach(self) -> Tensor:
         """A tensor on the same memory, with no history."""
-        return wrap(self._array, None, share_storage(self))
+        storage = share_storage(self)  # This may move the values, so it comes first.
+        return wrap(self._array, None, storage)
 
     def detach_(self) -> Self:
         self._node = self._view = None
@@ -341,6 +341,9 @@ class Tensor(Variable):
     def __ne__(self, other: Any) -> Tensor:  # type: ignore[override]
         return logic.ne(self, other) if isinstance(other, _COMPARABLE) else NotImplemented
 
+    def __pos__(self) -> Self:
+        return self
+
     __hash__ = object.__hash__
     __radd__ = __add__
     __rmul__ = __mul__
@@ -363,7 +366,6 @@ class Tensor(Variable):
     __ge__ = logic.ge
     __invert__ = logic.bitwise_not
     __neg__ = elementwise.neg
-    __pos__ = layout.clone
     __abs__ = elementwise.abs
     __getitem__ = index.getitem
     __setitem__ = index.setitem

@@ -14,7 +14,7 @@ from .graph import Node, backpropagate, now
 from .mode import escape, mode
 from .ops.apply import cast, constant
 from .ops.recorder import RECORDER
-from .variable import Variable, node_of, storage_of, wrap
+from .variable import Variable, keep_layout, lay_out, node_of, storage_of, wrap
 
 if TYPE_CHECKING:
     from ._tensor import Tensor
@@ -102,11 +102,21 @@ def deliver(
                 continue
             if x._grad is None:
                 x._grad = grad
+                if type(grad) is Variable.tensor_type and not grad._array.flags.c_contiguous:
+                    _lay_out_like(grad, x)
             elif create_graph or x._grad._node is not None:
                 x._grad = x._grad + grad if create_graph else x._grad.detach() + grad
             else:
                 mode.run(by_name, node.xp, "add_into", x._grad._array, grad._array)
                 storage_of(x._grad).stamp[0] = now()
+
+
+def _lay_out_like(grad: Tensor, x: Tensor) -> None:
+    """A `.grad` is read again and again beside its tensor, so it should lie as that does."""
+    if x._array.flags.c_contiguous:
+        lay_out(grad)
+    else:
+        keep_layout(grad, [x])
 
 
 def _stands_for(node: Node, current: Node | None) -> bool:

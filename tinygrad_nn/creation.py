@@ -89,8 +89,9 @@ def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
         raise TypeError(f"tensor: the data must be numbers, not {values.dtype}")
     inferred = float32 if values.dtype == float64 and float64 not in stated else values.dtype
     dtype = as_dtype(options.get("dtype") or inferred)
-    if dtype.kind in "iu" and dtype != values.dtype and not stated:
-        values = np.asarray(plain, dtype)  # Unlike a cast, this refuses a number that does not fit.
+    if dtype.kind in "iu" and dtype != values.dtype and not hasattr(data, "__array__"):
+        # Unlike a cast, this refuses a number that does not fit.
+        values = np.asarray(values.tolist() if stated else plain, dtype).reshape(values.shape)
     return create(upload, dtype, values, **options)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from .backend.namespace import Array
 from .mode import escape, mode
-from .variable import Variable, storage_of
+from .variable import Variable, lay_out, storage_of
 
 if TYPE_CHECKING:
     from ._tensor import Tensor
@@ -31,7 +31,7 @@ def _may_share(x: Tensor, how: str) -> bool:
     escape(how)
     if x.requires_grad and mode.grad_enabled:
         raise RuntimeError(f"{how}: this tensor requires grad; call detach() on it first")
-    storage = storage_of(x)
+    storage = lay_out(x)
     return bool(storage.exposed) or not storage.saved_by_a_graph
 
 
@@ -86,8 +86,8 @@ def array_ufunc(input: Tensor, ufunc: Any, method: str, *operands: Any, **option
 
 def to_dlpack(input: Tensor, *, copy: bool | None = None, **options: Any) -> Any:
     """A capsule on the same memory or, if that would be unsafe and `copy` allows, on a copy."""
-    array, obstacle = input._array, None
-    if not _may_share(input, "DLPack"):
+    shared, array, obstacle = _may_share(input, "DLPack"), input._array, None
+    if not shared:
         obstacle = "a graph has saved this tensor"
     elif min(array.strides, default=0) < 0:  # PyTorch would abort the process.
         obstacle = "this tensor is a reversed view"

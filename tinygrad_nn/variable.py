@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import sys
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from .backend.devices import NAMESPACES
-from .backend.namespace import XP, Array, Rows
+from .backend.namespace import XP, Array, Rows, by_name
 from .graph import Node
-from .mode import enable_grad
+from .mode import enable_grad, mode
 
 if TYPE_CHECKING:
     from ._tensor import Tensor
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class Storage:
     """What a tensor has in common with its views, its `detach()` and its `.data`."""
 
-    __slots__ = ("stamp", "exposed", "aliased", "twins", "original", "__weakref__")
+    __slots__ = ("stamp", "exposed", "aliased", "laid_out", "twins", "original", "__weakref__")
 
     original: Storage | None  # What a twin (see below) was copied from, if it must outlive it.
 
@@ -27,6 +27,7 @@ class Storage:
         self.stamp = [0]  # The time of the last write. A node that saves the array holds this list.
         self.exposed = 0  # How many outside arrays can write to this memory, as `.numpy()` can.
         self.aliased = False  # Whether a second tensor has been made on this memory.
+        self.laid_out = False  # Whether its layout is the one that the user sees; see `lay_out`.
         # Where a copy stands in for a view: the original and all such copies, who share this list.
         self.twins: list[weakref.ref[Storage]] | None = None
 
@@ -41,11 +42,11 @@ class View:
     __slots__ = ("base", "base_node", "cut", "previous", "tracked")
     apply: ClassVar[Callable[..., Tensor]]  # `ops.apply`, which cannot be imported from here.
 
-    def __init__(self, source: Tensor, cut: tuple[Any, Any], tracked: bool) -> None:
+    def __init__(self, source: Tensor, cut: tuple[Any, ...], tracked: bool) -> None:
         self.previous = previous = source._view
         self.base: Tensor = source if previous is None else previous.base
         self.base_node = self.base._node
-        self.cut = cut  # An op and its option: the view is apply(op, source, option).
+        self.cut = cut  # An op and its options: the view is apply(op, source, *options).
         # A view made under no_grad stands outside the graph, and so does any view of it.
         self.tracked: bool = tracked and (previous is None or previous.tracked)
 
@@ -55,8 +56,8 @@ class View:
         while views[-1].previous is not None:
             views.append(views[-1].previous)
         for view in reversed(views):
-            op, option = view.cut
-            x = View.apply(op, x, option)
+            op, *options = view.cut
+            x = View.apply(op, x, *options)
         return x
 
 
@@ -97,9 +98,41 @@ def storage_of(x: Variable) -> Storage:
     return x._storage
 
 
+def is_laid_out(x: Variable) -> bool:
+    return x._storage is not None and x._storage.laid_out
+
+
+def lay_out(x: Variable) -> Storage:
+    """Put x's values where PyTorch would have them, before anything else can see its memory.
+
+    An op chooses the layout that is fastest, as convolution puts the channels last. But whether
+    `reshape` shares memory depends on the layout, so to the user the result is contiguous.
+    """
+    storage = storage_of(x)
+    if not storage.laid_out:
+        if not x._array.flags.c_contiguous:
+            x._array = mode.run(by_name, x._xp, "copy", x._array)
+        storage.laid_out = True
+    return storage
+
+
+def keep_layout(y: Variable, inputs: Sequence[Any]) -> None:
+    """As in PyTorch, an elementwise result that lies as its transposed input does stays so."""
+    tensors = [x for x in inputs if isinstance(x, Variable)]
+    x = next((x for x in tensors if x._array.shape == y._array.shape), tensors[0])
+    if is_laid_out(x) and not x._array.flags.c_contiguous and _order(x) == _order(y):
+        storage_of(y).laid_out = True
+
+
+def _order(x: Variable) -> list[int]:
+    """The axes that have several elements, from the outermost in memory to the innermost."""
+    axes = [axis for axis, size in enumerate(x._array.shape) if size > 1]
+    return sorted(axes, key=lambda axis: -abs(x._array.strides[axis]))
+
+
 def share_storage(x: Variable) -> Storage:
     """x's storage, for a second tensor on the same memory."""
-    storage = storage_of(x)
+    storage = lay_out(x)
     storage.aliased = True
     return storage
 
@@ -152,5 +185,5 @@ def take_node(x: Variable, result: Variable) -> None:
 def exposed() -> Storage:
     """Storage for an array that may change unseen, so that a graph saves a copy of it."""
     storage = Storage()
-    storage.exposed = 1
+    storage.exposed, storage.laid_out = 1, True
     return storage

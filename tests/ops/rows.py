@@ -7,6 +7,7 @@ case.function(tn, *tensors)          # or case.function(torch, *map(to_torch, ca
 
 import functools
 import math
+import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from tinygrad_nn import testing
+from tinygrad_nn.ops.op import Op
 from tinygrad_nn.testing import Constant
 
 
@@ -148,6 +150,14 @@ class Row(NamedTuple):
             x = args[0].clone() if is_in_place(name) else args[0]
             return getattr(x, name)(*args[1:], **keywords)
         return getattr(framework.nn.functional if owner else framework, name)(*args, **keywords)
+
+
+def our_ops(base=Op):
+    """Every op that the package defines."""
+    for op in base.__subclasses__():
+        if getattr(sys.modules.get(op.__module__), op.__name__, None) is op:
+            yield from [op] * op.__module__.startswith("tinygrad_nn.")
+            yield from our_ops(op)
 
 
 def is_in_place(name):

@@ -6,10 +6,9 @@ import pytest
 from hypothesis import example, given, settings
 
 import tinygrad_nn as tn
-from tests.ops.rows import to_torch
+from tests.ops.rows import our_ops, to_torch
 from tests.ops.table import TABLE
 from tinygrad_nn.mode import Hook, watching
-from tinygrad_nn.ops.op import Op
 from tinygrad_nn.testing import check, to_tensor
 
 
@@ -121,5 +120,4 @@ def test_every_op_with_a_rule_is_reached_by_a_row(cuda):
             case = row.example()
             device = cuda if row.op == "Tensor.cpu" else "cpu"
             outputs_and_gradients(tn, case, [to_tensor(a, tn.float32, device) for a in case.arrays])
-    ops = [op for op in Op.__subclasses__() if op.__module__.startswith("tinygrad_nn.")]
-    assert {op.__name__ for op in ops if op.rules} - reached == set()
+    assert {op.__name__ for op in our_ops() if op.rules} - reached == set()

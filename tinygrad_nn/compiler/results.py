@@ -13,7 +13,7 @@ from ..backend.namespace import XP, Rows
 from ..graph import Node, ancestors
 from ..row_gradient import RowGradient
 from ..size import Size
-from ..variable import Storage, node_of, wrap
+from ..variable import Storage, is_laid_out, node_of, wrap
 from .capture.guards import is_plain
 from .capture.trace import Trace
 from .program import Ref
@@ -74,26 +74,34 @@ class Results:
         at, node = self._output(trace, x._array), node_of(x)
         if x._grad is not None or vars(x):
             trace.refuse("it returns a tensor that has a .grad or attributes of its own")
+        # A contiguous tensor is laid out at no cost whenever that is needed.
+        storage = _laid_out if is_laid_out(x) and not x._array.flags.c_contiguous else type(None)
         if node is None:
-            return lambda arrays: wrap(arrays[at])
+            return lambda arrays: wrap(arrays[at], None, storage())
         if all(other.saved is not None for other in ancestors([node])):
             trace.refuse(
                 "its result needs a backward pass that comes after the call; compile the whole "
                 "training step, or call it under no_grad"
             )
         layout = node.xp, node.shape, node.dtype
-        return lambda arrays: wrap(arrays[at], Spent(*layout))
+        return lambda arrays: wrap(arrays[at], Spent(*layout), storage())
 
     def rebuild(self, tensors: list[Any], arrays: Sequence[Any]) -> Any:
         tensors += [make(arrays) for make in self.makers]
         for i, grad in self.grads:
             tensors[i]._grad = None if grad is None else tensors[grad]
         for group in self.siblings:
-            storage = Storage()
+            storage = _laid_out()
             storage.aliased = True
             for i in group:
                 tensors[i]._storage = storage
         return self.result(tensors)
+
+
+def _laid_out() -> Storage:
+    storage = Storage()
+    storage.laid_out = True
+    return storage
 
 
 def _builder(trace: Trace, x: Any, number: Callable[[Tensor], int]) -> Callable[[list[Any]], Any]:

@@ -20,7 +20,7 @@ class Parameter(Tensor):
                 f"Parameter: expected a tensor, got {type(data).__name__}; convert it with "
                 "tensor(...)"
             )
-        self._array, self._storage = data._array, share_storage(data)
+        self._storage, self._array = share_storage(data), data._array
         self._node = self._view = self._grad = None
         self.requires_grad = requires_grad
 

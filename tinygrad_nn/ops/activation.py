@@ -9,7 +9,7 @@ import math
 from typing import Any
 
 from ..backend.namespace import XP, Array
-from .op import Op
+from .op import Elementwise, Op
 
 _C, _K = math.sqrt(2 / math.pi), 0.044715  # The constants of GELU's tanh form.
 
@@ -19,7 +19,7 @@ def rounded_corner(xp: XP, x: Array) -> Array:
     return xp.log1p(xp.exp(-xp.abs(x)))
 
 
-class LeakyRelu(Op):
+class LeakyRelu(Elementwise):
     """y = x where x > 0, and slope·x elsewhere."""
 
     floating = piecewise_linear = True
@@ -33,7 +33,7 @@ class LeakyRelu(Op):
         return xp.where(x > 0, grad, grad * slope)
 
 
-class Prelu(Op):
+class Prelu(Elementwise):
     """`LeakyRelu` with slopes that are learned, so dy/dslope = min(x, 0)."""
 
     floating = True
@@ -48,7 +48,7 @@ class Prelu(Op):
         return grad * xp.clip(x, -math.inf, 0)
 
 
-class Hardtanh(Op):
+class Hardtanh(Elementwise):
     """y = x held between two bounds, so dy/dx is 1 strictly between them, and 0 elsewhere."""
 
     floating = piecewise_linear = True
@@ -60,7 +60,7 @@ class Hardtanh(Op):
         return xp.where((x > low) & (x < high), grad, 0)
 
 
-class Elu(Op):
+class Elu(Elementwise):
     """y = x where x > 0, and α·(eˣ - 1) elsewhere, where dy/dx = α·eˣ."""
 
     floating = True
@@ -74,7 +74,7 @@ class Elu(Op):
         return part if alpha == 1 else xp.where(x > 0, part, part * alpha)
 
 
-class Silu(Op):
+class Silu(Elementwise):
     """y = x·σ(x), so dy/dx = σ·(1 + x·(1 - σ))."""
 
     floating = True
@@ -96,7 +96,7 @@ class Silu(Op):
         return slope
 
 
-class Softplus(Op):
+class Softplus(Elementwise):
     """y = log(1 + exp(β·x)) / β, so dy/dx = σ(β·x). Where β·x passes the threshold, y = x."""
 
     floating = True
@@ -123,7 +123,7 @@ class LogSigmoid(Op):
         return grad * xp.sigmoid(-x)
 
 
-class Gelu(Op):
+class Gelu(Elementwise):
     """y = x·Φ(x), where Φ is the normal distribution function, so dy/dx = Φ + x·Φ'."""
 
     floating = True
@@ -149,7 +149,7 @@ class Gelu(Op):
         return slope
 
 
-class GeluTanh(Op):
+class GeluTanh(Elementwise):
     """y = x·g with g = (1 + tanh(c·(x + k·x³))) / 2, so dy/dx = g + 2c·g·(1 - g)·(x + 3k·x³)."""
 
     floating = True

@@ -13,9 +13,9 @@ from ..backend.dtypes import NARROW, float32, float64
 from ..backend.namespace import XP, Array, Shape, by_name
 from ..errors import ShapeError
 from ..mode import mode
-from ..variable import Variable, allocate, exposed, node_of, wrap
+from ..variable import Variable, allocate, exposed, keep_layout, node_of, wrap
 from .nodes import OpNode, Output
-from .op import Op
+from .op import Elementwise, Op
 from .plan import plan_for
 from .precision import rounding_to
 
@@ -64,6 +64,8 @@ def apply(op: type[Op], *inputs: Any) -> Tensor:
     result = allocate(Variable.tensor_type)  # `wrap`, less the cost of calling it.
     result._array = y
     result._node = result._storage = result._view = result._grad = None
+    if op.keeps_layout and not y.flags.c_contiguous:
+        keep_layout(result, inputs)
     results: tuple[Tensor, ...] = (result,)
     if several := op.outputs > 1:
         results += tuple(map(wrap, map(_output, kept[1 : op.outputs])))
@@ -94,7 +96,7 @@ def apply_many(op: type[Op], *inputs: Any) -> tuple[Tensor, ...]:
     return tuple(apply(op, *inputs))
 
 
-class Clone(Op):
+class Clone(Elementwise):
     """y = x, in memory of its own."""
 
     def forward(xp: XP, x: Array, order: str) -> Array:
@@ -104,7 +106,7 @@ class Clone(Op):
         return grad
 
 
-class Cast(Op):
+class Cast(Elementwise):
     """y = x in another dtype. The engine casts each gradient to the dtype of its input."""
 
     def forward(xp: XP, x: Array, dtype: dtypes.DType) -> Array:

@@ -9,8 +9,8 @@ from ..errors import ShapeError
 from .arguments import axis_of, refuse_leading_factor
 from .elementwise import Operand, add, clamp, promoted
 from .precision import in_float32
-from .shape import along, cat, checked_tensors, reshape
-from .views import grids
+from .shape import cat, checked_tensors, reshape
+from .views import strided
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -69,9 +69,11 @@ def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
 
 
 def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
-    """A copy of each window of `size` along an axis. A new last axis runs over the window."""
+    """A view of each window of `size` along an axis. A new last axis runs over the window."""
     axis, n = axis_of("unfold", dimension, input.ndim), input.size(dimension)
     if not 0 <= size <= n or step < 1:
         raise ShapeError(f"unfold: needs a size from 0 to {n} and a step > 0, not {size}, {step}")
-    window, offset = grids(((n - size) // step + 1, size), input._xp)
-    return input[along(axis, window * step + offset)].movedim(axis + 1, -1)
+    shape = (*input.shape[:axis], (n - size) // step + 1, *input.shape[axis + 1 :], size)
+    steps = [[int(a == k) for a in range(input.ndim)] for k in (*range(input.ndim), axis)]
+    steps[axis][axis] = step
+    return strided(input, shape, steps)

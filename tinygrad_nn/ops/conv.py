@@ -13,6 +13,7 @@ from .correlation import correlate, spread
 from .index import ALL, Spread
 from .op import Op
 from .shape import cat
+from .views import borrowed
 from .window import Sizes, Window, as_given, as_images, channels_first, channels_last, padded, pair
 
 if TYPE_CHECKING:
@@ -108,7 +109,11 @@ def _in_groups(
     if groups == 1:
         return convolve(x, weight, bias)
     biases = [None] * groups if bias is None else bias.chunk(groups)
-    return cat(list(map(convolve, x.chunk(groups, 1), weight.chunk(groups), biases)), 1)
+    width = x.size(1) // groups
+    parts = [borrowed(x, (ALL, slice(i * width, (i + 1) * width))) for i in range(groups)]
+    size = len(weight) // groups
+    weights = [borrowed(weight, (slice(i * size, (i + 1) * size),)) for i in range(groups)]
+    return cat(list(map(convolve, parts, weights, biases)), 1)
 
 
 def _window(

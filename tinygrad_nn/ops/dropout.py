@@ -12,14 +12,14 @@ from ..mode import mode, on_host
 from ..variable import Variable, wrap
 from .apply import apply, cast
 from .index import check_that
-from .op import Op
+from .op import Elementwise
 from .views import check_writable, write
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
 
-class Dropout(Op):
+class Dropout(Elementwise):
     """y = x·mask. The mask is 0 where x is dropped, and elsewhere a scale that keeps its mean."""
 
     def forward(xp: XP, x: Array, mask: Array) -> Array:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..errors import ShapeError
-from .views import grids
+from .views import strided
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -65,8 +65,8 @@ def _diagonal(x: Tensor, term: str) -> tuple[Tensor, str]:
     distinct = "".join(dict.fromkeys(term))
     if distinct == term:
         return x, term
-    lines = dict(zip(distinct, grids(tuple(x.size(term.index(c)) for c in distinct), x._xp)))
-    return x[tuple(lines[letter] for letter in term)], distinct
+    shape = tuple(x.size(term.index(letter)) for letter in distinct)
+    return strided(x, shape, [[int(c == letter) for c in term] for letter in distinct]), distinct
 
 
 def _sum_out(x: Tensor, term: str, needed: str) -> tuple[Tensor, str]:

@@ -13,7 +13,7 @@ from ..errors import ShapeError
 from ..variable import Variable
 from .apply import apply, cast, constant
 from .arguments import refuse_leading_factor
-from .op import Op
+from .op import Elementwise, Op
 from .precision import in_float32
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 Operand: TypeAlias = "Tensor | float"
 
 
-class Add(Op):
+class Add(Elementwise):
     """y = a + b."""
 
     widens = True
@@ -37,7 +37,7 @@ class Add(Op):
         return grad
 
 
-class Sub(Op):
+class Sub(Elementwise):
     """y = a - b."""
 
     widens = True
@@ -52,7 +52,7 @@ class Sub(Op):
         return -grad
 
 
-class Mul(Op):
+class Mul(Elementwise):
     """y = a·b, so dy/da = b and dy/db = a."""
 
     widens = True
@@ -67,7 +67,7 @@ class Mul(Op):
         return grad * a
 
 
-class Div(Op):
+class Div(Elementwise):
     """y = a / b, so dy/da = 1 / b and dy/db = -a / b²."""
 
     floating = True
@@ -82,7 +82,7 @@ class Div(Op):
         return -(a / b / b * grad)
 
 
-class Neg(Op):
+class Neg(Elementwise):
     """y = -x."""
 
     def forward(xp: XP, x: Array) -> Array:
@@ -92,7 +92,7 @@ class Neg(Op):
         return -grad
 
 
-class Power(Op):
+class Power(Elementwise):
     """y = xⁿ for a number n, so dy/dx = n·xⁿ⁻¹. x⁰ is constant, even at 0."""
 
     widens = True
@@ -104,7 +104,7 @@ class Power(Op):
         return (x if n == 2 else xp.raise_to(x, n - 1)) * n * grad if n else xp.zeros_like(grad)
 
 
-class Pow(Op):
+class Pow(Elementwise):
     """y = aᵇ, so dy/da = b·aᵇ⁻¹ and dy/db = aᵇ·log a. The masks keep 0·∞ out of both."""
 
     widens = True
@@ -131,7 +131,7 @@ class Exponential(Op):
         return y * math.log(b) * grad
 
 
-class Remainder(Op):
+class Remainder(Elementwise):
     """y = a - b·floor(a / b)."""
 
     widens = True
@@ -146,7 +146,7 @@ class Remainder(Op):
         return -grad * xp.floor_divide(a, b)
 
 
-class Sqrt(Op):
+class Sqrt(Elementwise):
     """y = √x, so dy/dx = 1 / 2y."""
 
     floating = True
@@ -158,7 +158,7 @@ class Sqrt(Op):
         return grad / (2 * y)
 
 
-class Rsqrt(Op):
+class Rsqrt(Elementwise):
     """y = 1 / √x, so dy/dx = -y³ / 2."""
 
     floating = True
@@ -170,7 +170,7 @@ class Rsqrt(Op):
         return grad * y * y * y * -0.5
 
 
-class Abs(Op):
+class Abs(Elementwise):
     """y = |x|, so dy/dx = sign x."""
 
     def forward(xp: XP, x: Array) -> Array:
@@ -180,7 +180,7 @@ class Abs(Op):
         return grad * xp.sign(x)
 
 
-class Step(Op):
+class Step(Elementwise):
     """y = f(x), where f (sign, floor, ceil or rint) is constant between its steps."""
 
     def forward(xp: XP, x: Array, f: str) -> Array:
@@ -190,7 +190,7 @@ class Step(Op):
         return xp.zeros_like(grad)
 
 
-class Relu(Op):
+class Relu(Elementwise):
     """y = max(x, 0), so dy/dx is 1 where y > 0, and 0 elsewhere."""
 
     piecewise_linear = True
@@ -202,7 +202,7 @@ class Relu(Op):
         return xp.where(y != 0, grad, 0)
 
 
-class Clamp(Op):
+class Clamp(Elementwise):
     """y = x held between two numbers, so dy/dx is 1 from the one to the other, and 0 elsewhere."""
 
     def forward(xp: XP, x: Array, low: float, high: float) -> Array:
@@ -212,7 +212,7 @@ class Clamp(Op):
         return xp.where(x >= low if high == math.inf else (x >= low) & (x <= high), grad, 0)
 
 
-class Extreme(Op):
+class Extreme(Elementwise):
     """y = the larger of a and b, or the smaller. The winner gets the gradient; a tie shares it."""
 
     def forward(xp: XP, a: Array, b: Array, larger: bool) -> Array:
@@ -225,7 +225,7 @@ class Extreme(Op):
         return xp.where(b < a if larger else b > a, 0, xp.where(a == b, grad / 2, grad))
 
 
-class Bound(Op):
+class Bound(Elementwise):
     """y = x held at or above `bound`, or at or below. Unlike in `Extreme`, a tie goes to x."""
 
     def forward(xp: XP, x: Array, bound: Array, above: bool) -> Array:
@@ -238,7 +238,7 @@ class Bound(Op):
         return xp.where(x < bound if above else x > bound, grad, 0)
 
 
-class Where(Op):
+class Where(Elementwise):
     """y = a where the mask is true, and b elsewhere. It selects, so a NaN not chosen is lost."""
 
     def forward(xp: XP, a: Array, b: Array, mask: Index) -> Array:
@@ -251,7 +251,13 @@ class Where(Op):
         return xp.where(~mask, grad, 0)
 
 
-class Quotient(Op):
+class MaskedFill(Where):
+    """y = a where the mask is true, and b elsewhere. Unlike that of `Where`, y is contiguous."""
+
+    keeps_layout = False
+
+
+class Quotient(Elementwise):
     """y = a / b, rounded down ("floor") or towards 0 ("trunc"). It is constant between steps."""
 
     widens = True
@@ -430,7 +436,8 @@ def _mask(op: str, mask: Tensor) -> Tensor:
 
 def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     """input, with `value` where the mask is true."""
-    return apply(Where, one_value("masked_fill", input, value), input, _mask("masked_fill", mask))
+    value = one_value("masked_fill", input, value)
+    return apply(MaskedFill, value, input, _mask("masked_fill", mask))
 
 
 def one_value(op: str, x: Tensor, value: Any) -> Any:

@@ -171,7 +171,10 @@ def embedding_bag(
 
     @in_float32
     def total(table: Tensor, weights: Tensor | None) -> Tensor:
-        y = apply(Bags, table, weights, ids, bags, count, sparse)
+        if used is None:
+            y = apply(Bags, table, weights, ids, bags, count, sparse)
+        else:  # A weight of 0 would not keep a NaN out, so the unused go to a spare bag.
+            y = apply(Bags, table, weights, ids, bags.where(used, count), count + 1, sparse)[:count]
         if mode == "sum":
             return y
         if offsets is None and used is None:

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 from ..backend.namespace import XP, Array
 from .apply import apply
 from .elementwise import Operand
-from .op import Op
+from .op import Elementwise
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
 
-class Logic(Op):
+class Logic(Elementwise):
     def forward(xp: XP, f: str, *operands: Array) -> Array:
         return getattr(xp, f)(*operands)
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from ..backend.namespace import XP, Array, Index
 from .activation import rounded_corner
-from .op import Op
+from .op import Elementwise, Op
 from .softmax import shifted
 
 
-class SmoothL1(Op):
+class SmoothL1(Elementwise):
     """y = d² / 2β for d within ±β, and |d| - β / 2 beyond, so dy/dd is d / β, held within ±1."""
 
     floating = True
@@ -28,7 +28,7 @@ def _logs(xp: XP, p: Array) -> tuple[Array, Array]:
     return xp.clip(xp.log(p), -100, 0), xp.clip(xp.log1p(-p), -100, 0)
 
 
-class BinaryCrossEntropy(Op):
+class BinaryCrossEntropy(Elementwise):
     """y = -t·log p - (1 - t)·log(1 - p), so dy/dp = (p - t) / (p·(1 - p)).
 
     Both stay finite when p is 0 or 1: a log stops at -100, and the divisor at 10⁻¹².
@@ -48,7 +48,7 @@ class BinaryCrossEntropy(Op):
         return grad * (no - yes)
 
 
-class BinaryCrossEntropyWithLogits(Op):
+class BinaryCrossEntropyWithLogits(Elementwise):
     """y = -t·log σ(x) - (1 - t)·log σ(-x), so dy/dx = σ(x) - t and dy/dt = -x."""
 
     floating = True

@@ -33,6 +33,7 @@ class Op:
     # Whether float16 is computed in float32, as for any `floating` op; see `precision`.
     widens: ClassVar[bool] = False
     promotes: ClassVar[bool] = True  # Whether `apply` brings the operands to one dtype.
+    keeps_layout: ClassVar[bool] = False  # Whether a transposed input gives a transposed result.
     reshapes: ClassVar[bool] = False  # Whether it gives a view only if the strides allow.
     # Whether its rule reads x only to choose a piece, so that the second derivative is 0.
     piecewise_linear: ClassVar[bool] = False
@@ -43,12 +44,14 @@ class Op:
     parameters: ClassVar[list[str]]
     operands: ClassVar[list[bool]]
     variadic: ClassVar[bool]
-    rules: ClassVar[dict[str, Callable[..., Any]]]
+    rules: ClassVar[dict[str, Callable[..., Any]]] = {}
     # Whether its rules read only shapes and options, which need no freeing.
     lasting: ClassVar[bool]
     plans: ClassVar[dict[int, Any]]  # By which inputs need a gradient; see `plan.Plan`.
 
     def __init_subclass__(cls) -> None:
+        if not hasattr(cls, "forward"):  # A base for other ops.
+            return
         cls.parameters, cls.plans = parameters_of(cls.forward)[1:], {}
         cls.variadic = bool(inspect.unwrap(cls.forward).__code__.co_flags & inspect.CO_VARARGS)
         cls.widens = cls.widens or cls.floating
@@ -67,6 +70,12 @@ class Op:
     @classmethod
     def is_operand(cls, position: int) -> bool:
         return cls.operands[min(position, len(cls.operands) - 1)]
+
+
+class Elementwise(Op):
+    """An op that treats each element alone."""
+
+    keeps_layout = True
 
 
 def parameters_of(function: Callable[..., Any]) -> list[str]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from ..backend.namespace import XP, Array, Axes, Shape
 from ..errors import ShapeError
 from ..mode import mode
-from ..variable import Variable, make_twins, storage_of
+from ..variable import Variable, is_laid_out, make_twins, storage_of
 from .apply import Clone, apply
 from .arguments import Dims, axes_of, axis_of, is_sequence, listed_axes, numpy_names, sizes_of
 from .op import Op
@@ -96,8 +96,12 @@ def clone(input: Tensor) -> Tensor:
     return apply(Clone, input, "K")
 
 
+def is_contiguous(input: Tensor) -> bool:
+    return not is_laid_out(input) or input._array.flags.c_contiguous
+
+
 def contiguous(input: Tensor) -> Tensor:
-    return input if input._array.flags.c_contiguous else apply(Clone, input, "C")
+    return input if is_contiguous(input) else apply(Clone, input, "C")
 
 
 def _reshaped(x: Tensor, shape: Shape) -> Tensor:
@@ -119,8 +123,7 @@ def reshape(input: Tensor, *sizes: Any, shape: Sequence[int] | None = None) -> T
 def view(input: Tensor, *sizes: Any) -> Tensor:
     """`reshape`, with the promise that writes reach the original.
 
-    Convolutions and recurrent layers choose their outputs' layout, so PyTorch code may ask for a
-    view that the strides do not allow. A tensor that has its memory to itself is laid out afresh.
+    If the strides do not allow a view, a tensor that has its memory to itself is laid out afresh.
     Any other gives a copy. While both live they refuse writes, which the other would miss.
     """
     shape = sizes_of(sizes)
@@ -148,7 +151,7 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
 
 
 def ravel(input: Tensor) -> Tensor:
-    return flatten(input)
+    return flatten(contiguous(input))
 
 
 @numpy_names

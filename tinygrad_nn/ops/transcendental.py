@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 from ..backend.namespace import XP, Array
 from .apply import apply
-from .op import Op
+from .op import Elementwise
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
 
-class Exp(Op):
+class Exp(Elementwise):
     """y = eˣ, so dy/dx = y."""
 
     floating = True
@@ -29,7 +29,7 @@ def exp(input: Tensor) -> Tensor:
     return apply(Exp, input)
 
 
-class Expm1(Op):
+class Expm1(Elementwise):
     """y = eˣ - 1, so dy/dx = eˣ."""
 
     floating = True
@@ -45,7 +45,7 @@ def expm1(input: Tensor) -> Tensor:
     return apply(Expm1, input)
 
 
-class Log(Op):
+class Log(Elementwise):
     """y = log x, so dy/dx = 1 / x."""
 
     floating = True
@@ -61,7 +61,7 @@ def log(input: Tensor) -> Tensor:
     return apply(Log, input)
 
 
-class Log1p(Op):
+class Log1p(Elementwise):
     """y = log(1 + x), so dy/dx = 1 / (1 + x)."""
 
     floating = True
@@ -77,7 +77,7 @@ def log1p(input: Tensor) -> Tensor:
     return apply(Log1p, input)
 
 
-class Log2(Op):
+class Log2(Elementwise):
     """y = log₂ x, so dy/dx = 1 / (x·log 2)."""
 
     floating = True
@@ -93,7 +93,7 @@ def log2(input: Tensor) -> Tensor:
     return apply(Log2, input)
 
 
-class Log10(Op):
+class Log10(Elementwise):
     """y = log₁₀ x, so dy/dx = 1 / (x·log 10)."""
 
     floating = True
@@ -109,7 +109,7 @@ def log10(input: Tensor) -> Tensor:
     return apply(Log10, input)
 
 
-class Sin(Op):
+class Sin(Elementwise):
     """y = sin x, so dy/dx = cos x."""
 
     floating = True
@@ -125,7 +125,7 @@ def sin(input: Tensor) -> Tensor:
     return apply(Sin, input)
 
 
-class Cos(Op):
+class Cos(Elementwise):
     """y = cos x, so dy/dx = -sin x."""
 
     floating = True
@@ -141,7 +141,7 @@ def cos(input: Tensor) -> Tensor:
     return apply(Cos, input)
 
 
-class Tan(Op):
+class Tan(Elementwise):
     """y = tan x, so dy/dx = 1 + y²."""
 
     floating = True
@@ -157,7 +157,7 @@ def tan(input: Tensor) -> Tensor:
     return apply(Tan, input)
 
 
-class Asin(Op):
+class Asin(Elementwise):
     """y = arcsin x, so dy/dx = 1 / √(1 - x²)."""
 
     floating = True
@@ -173,7 +173,7 @@ def asin(input: Tensor) -> Tensor:
     return apply(Asin, input)
 
 
-class Acos(Op):
+class Acos(Elementwise):
     """y = arccos x, so dy/dx = -1 / √(1 - x²)."""
 
     floating = True
@@ -189,7 +189,7 @@ def acos(input: Tensor) -> Tensor:
     return apply(Acos, input)
 
 
-class Atan(Op):
+class Atan(Elementwise):
     """y = arctan x, so dy/dx = 1 / (1 + x²)."""
 
     floating = True
@@ -205,7 +205,7 @@ def atan(input: Tensor) -> Tensor:
     return apply(Atan, input)
 
 
-class Sinh(Op):
+class Sinh(Elementwise):
     """y = sinh x, so dy/dx = cosh x."""
 
     floating = True
@@ -221,7 +221,7 @@ def sinh(input: Tensor) -> Tensor:
     return apply(Sinh, input)
 
 
-class Cosh(Op):
+class Cosh(Elementwise):
     """y = cosh x, so dy/dx = sinh x."""
 
     floating = True
@@ -237,7 +237,7 @@ def cosh(input: Tensor) -> Tensor:
     return apply(Cosh, input)
 
 
-class Tanh(Op):
+class Tanh(Elementwise):
     """y = tanh x, so dy/dx = 1 - y²."""
 
     floating = True
@@ -253,7 +253,7 @@ def tanh(input: Tensor) -> Tensor:
     return apply(Tanh, input)
 
 
-class Sigmoid(Op):
+class Sigmoid(Elementwise):
     """y = 1 / (1 + e⁻ˣ), so dy/dx = y·(1 - y)."""
 
     floating = True
@@ -269,7 +269,7 @@ def sigmoid(input: Tensor) -> Tensor:
     return apply(Sigmoid, input)
 
 
-class Erf(Op):
+class Erf(Elementwise):
     """y = erf x, so dy/dx = 2/√π · exp(-x²)."""
 
     floating = True

@@ -7,6 +7,7 @@ old values refuses to run; and if it is recorded, it gives the tensor the histor
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
@@ -17,7 +18,7 @@ from ..backend.namespace import XP, Array, Index, Shape, by_name, place, select
 from ..errors import ShapeError
 from ..graph import now
 from ..mode import mode
-from ..variable import Variable, View, node_of, share_storage, storage_of, take_node, wrap
+from ..variable import Variable, View, lay_out, node_of, share_storage, storage_of, take_node, wrap
 from .apply import apply, cast
 from .op import Op
 
@@ -28,10 +29,12 @@ P = ParamSpec("P")
 View.apply = apply
 
 
-def apply_view(op: type[Op], x: Tensor, option: Any) -> Tensor:
+def apply_view(op: type[Op], x: Tensor, *options: Any) -> Tensor:
     """Apply an op whose result is on x's memory, and remember how to cut it again."""
-    y, cut = apply(op, x, option), (op, option)
-    if y._node is not None and 0 < y._array.size <= x._array.size:  # Not if it repeats elements.
+    lay_out(x)
+    y, cut = apply(op, x, *options), (op, *options)
+    distinct = 0 < y._array.size <= x._array.size and op is not Strided  # No element is repeated.
+    if y._node is not None and distinct:
         y._node.cut = cut  # type: ignore[attr-defined]
     sure = not op.reshapes or x._array.flags.c_contiguous
     if sure or x._xp.library.may_share_memory(x._array, y._array):
@@ -39,7 +42,7 @@ def apply_view(op: type[Op], x: Tensor, option: Any) -> Tensor:
     return y
 
 
-def make_view(y: Tensor, x: Tensor, cut: tuple[type[Op], Any]) -> None:
+def make_view(y: Tensor, x: Tensor, cut: tuple[Any, ...]) -> None:
     y._storage = share_storage(x)
     y._view = View(x, cut, mode.grad_enabled)
 
@@ -64,6 +67,33 @@ class Slice(Op):
 
     def backward(xp: XP, grad: Array, x_shape: Shape, index: tuple[Any, ...]) -> Array:
         return xp.patch(x_shape, index, grad)
+
+
+class Strided(Op):
+    """A view in which a step along axis k is steps[k][a] steps along each axis a of x.
+
+    `index` picks the same elements. One that the view holds twice gets both gradients.
+    """
+
+    def forward(xp: XP, x: Array, shape: Shape, steps: tuple[Shape, ...], *index: Index) -> Array:
+        strides = tuple([sum(map(operator.mul, step, x.strides)) for step in steps])
+        return xp.as_strided(x, shape, strides)
+
+    def backward(xp: XP, grad: Array, x_shape: Shape, *index: Index) -> Array:
+        return xp.patch(x_shape, index, grad)
+
+
+def strided(x: Tensor, shape: Shape, steps: Sequence[Sequence[int]]) -> Tensor:
+    lines = grids(shape, x._xp)
+    index = [sum(n * line for n, line in zip(along, lines) if n) for along in zip(*steps)]
+    return apply_view(Strided, x, shape, tuple(map(tuple, steps)), *index)
+
+
+def borrowed(x: Tensor, index: tuple[Any, ...]) -> Tensor:
+    """x[index], for an op's own use. No user sees it, so x keeps the layout that it has."""
+    y, storage = apply(Slice, x, index), storage_of(x)
+    storage_of(y).stamp, storage_of(y).exposed = storage.stamp, storage.exposed
+    return y
 
 
 class Put(Op):
@@ -108,16 +138,21 @@ class Overwrite(Op):
 
 def overlaps(array: Array) -> bool:
     """Whether several elements are one place in memory."""
-    return array.size > 0 and any(n > 1 and not s for n, s in zip(array.shape, array.strides))
+    reach = 0  # How far the axes with shorter strides go.
+    for stride, size in sorted(zip(map(abs, array.strides), array.shape)):
+        if size > 1 and stride <= reach:
+            return bool(array.size)
+        reach += stride * (size - 1)
+    return False
 
 
 def check_writable(name: str, x: Tensor, value: Any = None) -> bool:
     """Refuse a write that could give a wrong result. Returns whether it must be recorded."""
     array = x._array
-    if 0 in array.strides and overlaps(array):
+    if not array.flags.c_contiguous and overlaps(array):
         raise RuntimeError(
             f"{name}: several elements of this tensor are one place in memory, as after "
-            "expand(); write to a clone()"
+            "expand() or an unfold() whose windows overlap; write to a clone()"
         )
     if x._storage and x._storage.twins and sum(ref() is not None for ref in x._storage.twins) > 1:
         raise RuntimeError(

@@ -14,7 +14,7 @@ from .apply import apply
 from .arguments import is_sequence
 from .index import ALL
 from .shape import Pad
-from .views import Slice, apply_view
+from .views import borrowed
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -81,7 +81,7 @@ def as_images(op: str, x: Tensor, dims: int) -> Tensor:
     if x.ndim == 4:
         return x
     batch, height = ALL if x.ndim == dims + 2 else None, ALL if dims == 2 else None
-    return apply_view(Slice, x, (batch, ALL, height, ...))
+    return borrowed(x, (batch, ALL, height, ...))
 
 
 def as_given(y: Tensor, x: Tensor, dims: int) -> Tensor:
@@ -89,9 +89,7 @@ def as_given(y: Tensor, x: Tensor, dims: int) -> Tensor:
     if x.ndim == 4:
         return y
     batch, height = ALL if x.ndim == dims + 2 else 0, ALL if dims == 2 else 0
-    result = apply(Slice, y, (batch, ALL, height, ...))
-    result._storage = y._storage  # It takes y's place, and so is no view.
-    return result
+    return borrowed(y, (batch, ALL, height, ...))
 
 
 def padded(x: Tensor, window: Window, value: float = 0) -> Tensor:

@@ -9,10 +9,12 @@ from typing import Any
 
 from .._tensor import Tensor
 from ..backend.devices import NAMESPACES
+from ..backend.dtypes import NARROW, DType, float32
 from ..backend.namespace import XP, Rows
 from ..copying import copy_state
 from ..creation import as_tensor
 from ..errors import ShapeError
+from ..gradients import dense
 from ..graph import now
 from ..mode import enable_grad, mode, on_host
 from ..ops.views import overlaps
@@ -104,7 +106,7 @@ class Optimizer:
                     if name not in state:
                         if len(arrays) == 1:
                             state.pop("step", None)  # Momentum that is switched on starts afresh.
-                        state[name] = p.new_full(p.shape, buffers[name])
+                        state[name] = p.new_full(p.shape, buffers[name], dtype=_state_dtype(p))
                     arrays.append(state[name]._array)
                 if p._storage is not None:
                     p._storage.stamp[0] = time
@@ -198,7 +200,7 @@ class Optimizer:
             if state.get(name) is None:
                 state.pop(name, None)
                 continue
-            state[name] = as_tensor(state[name], p.dtype, p.device)
+            state[name] = as_tensor(state[name], _state_dtype(p), p.device)
             if (shape := tuple(state[name].shape)) != p.shape:
                 raise ShapeError(
                     f"the saved {name} has shape {shape}, but its parameter {tuple(p.shape)}"
@@ -220,4 +222,15 @@ def _listed(params: Iterable[Any]) -> list[Any]:
 
 def update(xp: XP, rule: Any, grad: Any, arrays: Sequence[Any], numbers: Any) -> None:
     """Apply a rule to a parameter and its buffers: to all of them, or to a few rows."""
-    (xp.update_rows if type(grad) is Rows else xp.update)(rule, grad, arrays, numbers)
+    p = arrays[0]
+    if p.dtype in NARROW:
+        wide = xp.astype(p, float32)
+        xp.update(rule, xp.astype(dense(xp, grad), float32), [wide, *arrays[1:]], numbers)
+        xp.assign(p, wide)
+    else:
+        (xp.update_rows if type(grad) is Rows else xp.update)(rule, grad, arrays, numbers)
+
+
+def _state_dtype(p: Tensor) -> DType:
+    """In float16, a mean of squared gradients would be 0, and so would eps."""
+    return float32 if p.dtype in NARROW else p.dtype

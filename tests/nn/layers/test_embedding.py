@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 import tinygrad_nn as tn
+import tinygrad_nn.nn.functional as F
 from tests.nn.layers.peer import assert_agrees, flags, normal
 from tinygrad_nn import nn
 
@@ -68,3 +69,8 @@ def test_pretrained_rows_are_kept_and_frozen_unless_asked():
 def test_a_bad_setting_gets_advice(mistake, advice):
     with pytest.raises(ValueError, match=advice):
         mistake()
+
+
+def test_a_nan_in_the_padding_row_reaches_no_bag():
+    table = tn.tensor([[float("nan")], [2.0]])
+    assert F.embedding_bag(tn.tensor([[0, 1]]), table, padding_idx=0).tolist() == [[2]]

@@ -75,6 +75,6 @@ def broadcast_to(xp: XP, x: Array, shape: Shape) -> Array:
 
 def as_strided(xp: XP, x: Array, shape: Shape, strides: Shape) -> Array:
     """The constructor takes a tenth of the time of NumPy's function."""
-    if x.flags.forc and x.size:
+    if x.flags.forc and x.size and 0 not in shape:
         return np.ndarray(shape, x.dtype, x, 0, strides)
     return np.lib.stride_tricks.as_strided(x, shape, strides)

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..._tensor import Tensor
 from ...mode import mode
-from ...variable import node_of
+from ...variable import lay_out, node_of
 from .guards import fingerprint, is_plain
 
 
@@ -33,6 +33,8 @@ class Arguments:
     def _add(self, values: Any, key: list[Any]) -> None:
         for x in values:
             if isinstance(x, Tensor):
+                if not x._array.flags.c_contiguous:
+                    lay_out(x)  # Or else the step might, which is a change that no replay makes.
                 array, node = x._array, node_of(x)
                 role = node and (bool(node.parents), bool(node.hooks) and id(node))
                 kind = type(array), type(x), not x.__dict__

@@ -73,6 +73,7 @@ class Trace(Hook):
         self.xp: Tracing | None = None
         self.grads: dict[Tensor, Tensor | None] = {}  # Each older tensor, and its `.grad` then.
         self.arrays: set[int] = set()  # The ids of their arrays, and of their gradients'.
+        self.grad_arrays: list[tuple[Tensor, Any]] = []
         self.old_rows: list[Rows] = []
         self.start, self.section, self.calls = now(), "forward", 0
         self.cleared: set[Tensor] = set()  # Those whose old `.grad` the step has dropped.
@@ -92,6 +93,8 @@ class Trace(Hook):
     def _note(self, x: Tensor) -> None:
         grad = self.grads.setdefault(x, x._grad)
         self.arrays.add(id(x._array))
+        if grad is not None and not getattr(grad, "rows", None):
+            self.grad_arrays.append((grad, grad._array))
         if rows := getattr(grad, "rows", None):
             self.old_rows.append(rows)
         elif grad is not None:
@@ -116,6 +119,8 @@ class Trace(Hook):
         self._check_constants(self.constants)
         if self.follower.imported:
             self.changed = "which modules are imported"
+        if any(grad._array is not array for grad, array in self.grad_arrays):
+            self.changed = "the memory of a .grad"
         if any(id(group) in reach.paths for group in self.scheduled):
             self.refuse("it both steps a scheduler and can read the rate; read that outside")
         if "grad_fn" in reach.names and not all(x.is_leaf for x in self.arguments):
