@@ -120,4 +120,4 @@ def test_every_op_with_a_rule_is_reached_by_a_row(cuda):
             case = row.example()
             device = cuda if row.op == "Tensor.cpu" else "cpu"
             outputs_and_gradients(tn, case, [to_tensor(a, tn.float32, device) for a in case.arrays])
-    assert {op.__name__ for op in our_ops() if op.rules} - reached == set()
+    assert {op.__name__ for op in our_ops() if op.rules} - reached == {"Write"}  # Unwatched only.

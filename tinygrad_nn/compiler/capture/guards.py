@@ -57,6 +57,9 @@ class Guard(NamedTuple):
     def test(self, name: Callable[[Any], str]) -> str:
         """An expression that is true if the very same value is there."""
         owner, value = name(self.owner), name(self.value)
+        if self.read is _contents and len(self.value) <= 32:
+            each = [f"t[{i}] is {name(x)}" for i, x in enumerate(self.value)]
+            return " and ".join([f"len(t := [*{name(self.key[0])}]) == {len(each)}", *each])
         if self.read is _contents:
             same = f"all(map({name(operator.is_)}, {name(self.key[0])}, {value}))"
             return f"len({owner}) == {len(self.value)} and {same}"

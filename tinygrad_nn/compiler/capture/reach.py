@@ -12,6 +12,7 @@ import functools
 import gc
 import operator
 import types
+import typing
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
@@ -168,7 +169,8 @@ class Reach:
                 self.refuse(f"it uses {path}, whose objects cannot be watched")
             return
         table, path = vars(x), x.__name__
-        self.queue.extend((kind, kind.__name__) for kind in (type(x), *x.__bases__))
+        bases = [base for base in x.__bases__ if base is not typing.Generic]
+        self.queue.extend((kind, kind.__name__) for kind in (type(x), *bases))
         if known.is_ours(x.__module__):
             self._our_class(table, path)
             return
@@ -192,7 +194,7 @@ class Reach:
                 continue
             if _is_method(member) and not known.is_ours(_home(member)):
                 self.item(table, name, f"{path}.{name}")
-            elif name[0] != "_":
+            elif name[0] != "_" and name not in _DUCK_TYPED:
                 self.when([name], self.item, table, name, f"{path}.{name}")
 
     def _own_names(self, x: Any, path: str) -> None:
