@@ -25,8 +25,7 @@ from tests import standin
 from tests.ops import test_one_way, test_table
 from tests.ops.rows import our_ops
 from tests.ops.table import TABLE
-from tinygrad_nn.backend.namespace import Cleared, Patch, Rows
-from tinygrad_nn.ops.op import parameters_of
+from tinygrad_nn.arrays.sparse import Patch, Rows, Zeroed
 
 FAULTS = {"wrong sign": -1.0, "wrong factor": 1.01}
 CHECK = test_table.test_values_and_two_orders_of_derivatives_are_right
@@ -38,7 +37,7 @@ TESTS = {
 
 
 def scaled(part, factor):
-    if isinstance(part, Patch | Cleared):
+    if isinstance(part, Patch | Zeroed):
         return part._replace(values=part.values * factor)
     if isinstance(part, Rows):
         return part._replace(source=part.source * factor)
@@ -59,14 +58,13 @@ def intercepted(op, change):
                 x if x is None else change(f"{name}[{p}]", x) for p, x in zip(names, result)
             )
 
-        # A plan passes a rule what its parameters name.
-        signature = ", ".join(parameters_of(rule))
-        if rule.__code__.co_argcount < len(parameters_of(rule)):
-            signature = ", *".join(signature.rsplit(", ", 1))
-        return eval(f"lambda {signature}: wrapper({signature})", {"wrapper": wrapper})
+        return wrapper
 
-    rules = {name: wrap(name, rule) for name, rule in op.rules.items()}
-    with mock.patch.multiple(op, rules=rules, plans={}):
+    rules = [
+        rule and rule._replace(function=wrap(rule.function.__name__, rule.function))
+        for rule in op.rules
+    ]
+    with mock.patch.object(op, "rules", rules):
         yield
 
 
@@ -85,7 +83,7 @@ def survey(ops):
     def note(op, name, part):
         rows[op][name][test] = None  # An ordered set.
         if (op, name) not in nonzero and (
-            isinstance(part, Patch | Cleared | Rows) or (part != 0).any()
+            isinstance(part, Patch | Zeroed | Rows) or (part != 0).any()
         ):
             nonzero.add((op, name))
         return part
@@ -119,7 +117,7 @@ def main():
     reached, nonzero = survey([ops[name] for name in chosen or ops])
     planted, missed = 0, []
     for op, parts in reached.items():
-        expected = list(op.rules)
+        expected = [rule.function.__name__ for rule in op.rules if rule]
         if any("[" in name for name in parts):
             expected = [f"backward[{p}]" for p, own in zip(op.parameters, op.operands) if own]
         missed += [f"{op.__name__}.{name}: never runs" for name in expected if name not in parts]

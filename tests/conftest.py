@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, settings
 
 import tinygrad_nn as tn
 from tests import standin
-from tinygrad_nn.backend.devices import CPU, NAMESPACES
+from tinygrad_nn.arrays.devices import CPU, NAMESPACES
 
 settings.register_profile(
     "quick",

@@ -19,7 +19,7 @@ from hypothesis.extra import numpy as arrays
 
 import tinygrad_nn as tn
 from tinygrad_nn import nn, serialization
-from tinygrad_nn.backend.dtypes import SUPPORTED
+from tinygrad_nn.arrays.dtypes import SUPPORTED
 from tinygrad_nn.serialization import CheckpointError, load, save
 from tinygrad_nn.utils.data import DataLoader, TensorDataset
 

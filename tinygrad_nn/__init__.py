@@ -9,21 +9,21 @@ from numpy import dtype
 # isort: off
 # fmt: off
 from . import accelerator, autograd, cuda, nn, optim
-from . import row_gradient as _row_gradient  # noqa: F401  (It tells the engine its class.)
-from ._tensor import Tensor
-from .backend.devices import device
-from .backend.dtypes import (
+from .tensors import row_gradient as _row_gradient  # noqa: F401  (It tells the engine its class.)
+from .tensors.tensor import Tensor
+from .arrays.devices import device
+from .arrays.dtypes import (
     bool, finfo, float16, float32, float64, iinfo, int8, int16, int32, int64, uint8,
 )
-from .backend.random import (
+from .arrays.random import (
     Generator, default_generator, get_rng_state, initial_seed, manual_seed, set_rng_state,
 )
-from .creation import (
+from .tensors.creation import (
     arange, as_tensor, empty, empty_like, eye, from_dlpack, from_numpy, full, full_like, is_tensor,
     linspace, meshgrid, ones, ones_like, tensor, zeros, zeros_like,
 )
-from .legacy import BoolTensor, ByteTensor, DoubleTensor, FloatTensor, IntTensor, LongTensor
-from .mode import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
+from .tensors.legacy import BoolTensor, ByteTensor, DoubleTensor, FloatTensor, IntTensor, LongTensor
+from .engine.mode import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
 from .ops.composed import addcdiv, addcmul, clamp_min, hstack, lerp, unflatten, vstack
 from .ops.diagonals import diag, tril, triu
 from .ops.einsum import einsum
@@ -51,11 +51,11 @@ from .ops.transcendental import (
     acos, asin, atan, cos, cosh, erf, exp, expm1, log, log1p, log2, log10, sigmoid, sin, sinh, tan,
     tanh,
 )
-from .printing import set_printoptions
-from .sampling import (
+from .tensors.printing import set_printoptions
+from .tensors.sampling import (
     bernoulli, multinomial, normal, rand, rand_like, randint, randn, randn_like, randperm,
 )
-from .size import Size
+from .tensors.size import Size
 # fmt: on
 # isort: on
 

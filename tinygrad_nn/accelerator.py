@@ -1,6 +1,6 @@
 """Choosing a device without naming it."""
 
-from .backend.devices import device
+from .arrays.devices import device
 from .cuda import is_available
 
 __all__ = ["is_available", "current_accelerator"]

@@ -1,7 +1,7 @@
 """The GPU, through CuPy."""
 
-from .backend.devices import CPU, NAMESPACES, DeviceLike, namespace
-from .backend.random import manual_seed
+from .arrays.devices import CPU, NAMESPACES, DeviceLike, namespace
+from .arrays.random import manual_seed
 
 manual_seed_all = manual_seed  # One stream, on the host, serves every device.
 

@@ -15,12 +15,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ._tensor import Tensor
-from .backend.random import Generator, default_generator
-from .creation import from_numpy
+from .arrays.random import Generator, default_generator
 from .errors import ShapeError, require
 from .nn.loading import overrides
 from .nn.module import Module
+from .tensors.creation import from_numpy
+from .tensors.tensor import Tensor
 from .utils.data import BatchSampler, DataLoader, RandomSampler
 
 T = TypeVar("T")

@@ -20,12 +20,12 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from ._tensor import Tensor
-from .backend.dtypes import as_dtype
-from .backend.namespace import Array
-from .copying import copy_state, is_foreign
+from .arrays.dtypes import as_dtype
+from .arrays.namespace import Array
+from .engine.state import wrap
 from .nn.parameter import Parameter
-from .variable import wrap
+from .tensors.copying import copy_state, is_foreign
+from .tensors.tensor import Tensor
 
 File: TypeAlias = str | os.PathLike[str] | IO[bytes]
 

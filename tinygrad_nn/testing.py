@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ._tensor import Tensor
+from .arrays.devices import DeviceLike
+from .arrays.dtypes import DType, float32, float64
+from .arrays.namespace import Array, Shape
+from .arrays.random import get_rng_state, manual_seed, set_rng_state
 from .autograd.check import floats, pull_back, requiring_grad
-from .backend.devices import DeviceLike
-from .backend.dtypes import DType, float32, float64
-from .backend.namespace import Array, Shape
-from .backend.random import get_rng_state, manual_seed, set_rng_state
-from .creation import tensor, zeros
+from .engine.mode import enable_grad, no_grad
 from .errors import require
-from .mode import enable_grad, no_grad
+from .tensors.creation import tensor, zeros
+from .tensors.tensor import Tensor
 
 if TYPE_CHECKING:
     from hypothesis import strategies as st

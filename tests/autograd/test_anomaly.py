@@ -5,7 +5,7 @@ import pytest
 
 import tinygrad_nn as tn
 from tinygrad_nn.autograd import AnomalyError, detect_anomaly, set_detect_anomaly
-from tinygrad_nn.mode import mode
+from tinygrad_nn.engine.mode import mode
 from tinygrad_nn.nn import functional as F
 
 

@@ -15,8 +15,8 @@ import tinygrad_nn as tn
 from tests.compiler.compare import assert_same, values
 from tests.compiler.test_training import BODIES, Run
 from tinygrad_nn import nn, optim, study
+from tinygrad_nn.engine.mode import mode
 from tinygrad_nn.errors import CompileWarning
-from tinygrad_nn.mode import mode
 
 pytestmark = pytest.mark.usefixtures("must_replay")
 

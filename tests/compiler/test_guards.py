@@ -698,7 +698,7 @@ def test_shapes_that_keep_changing_are_seldom_traced(sizes):
 
 
 def test_any_failure_to_build_kernels_falls_back_unless_fusion_was_asked_for(monkeypatch):
-    native = pytest.importorskip("tinygrad_nn.compiler.native")
+    native = pytest.importorskip("tinygrad_nn.compiler.cpu")
     monkeypatch.setattr(native, "bundle", lambda steps: 1 / 0)
     x, step, strict = tn.ones(2), tn.compile(lambda x: -x), tn.compile(lambda x: -x, fuse=True)
     with pytest.warns(RuntimeWarning, match="without fusion"):

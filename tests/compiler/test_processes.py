@@ -88,7 +88,7 @@ features.update({name: False for name in features if name.startswith("avx512")})
 llvm.get_host_cpu_features = lambda: features
 
 from tests.compiler import test_kernels as kernels
-from tinygrad_nn.compiler.native import machine
+from tinygrad_nn.compiler.cpu import machine
 for name in ("a product of transposes", "sums of rows and columns", "a transposed operand"):
     kernels.test_a_large_case_equals_eager(name)
 print(machine.LANES, machine.THREADS)
@@ -107,7 +107,7 @@ print(machine.LANES, machine.THREADS)
     ],
 )
 def test_a_containers_quota_limits_the_team(files, cores, tmp_path):
-    from tinygrad_nn.compiler.native.machine import cpu_quota
+    from tinygrad_nn.compiler.cpu.machine import cpu_quota
 
     for name, text in (files | {"own": "0::/a/b"}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)

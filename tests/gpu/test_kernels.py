@@ -8,9 +8,9 @@ import pytest
 
 import tinygrad_nn as tn
 from tests.gpu.steps import SMALL, workload
-from tinygrad_nn.backend.devices import namespace
+from tinygrad_nn.arrays.devices import namespace
 from tinygrad_nn.compiler import cuda as fusion
-from tinygrad_nn.compiler.members import KINDS, SERIES
+from tinygrad_nn.compiler.program.members import KINDS, SERIES
 from tinygrad_nn.ops.apply import apply
 from tinygrad_nn.ops.op import Op
 

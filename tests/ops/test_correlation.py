@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tinygrad_nn.backend.devices import CPU
+from tinygrad_nn.arrays.devices import CPU
 from tinygrad_nn.ops import correlation
 from tinygrad_nn.ops.window import Window
 

@@ -8,7 +8,7 @@ from hypothesis import example, given, settings
 import tinygrad_nn as tn
 from tests.ops.rows import our_ops, to_torch
 from tests.ops.table import TABLE
-from tinygrad_nn.mode import Hook, watching
+from tinygrad_nn.engine.hooks import Hook, watching
 from tinygrad_nn.testing import check, to_tensor
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import tinygrad_nn as tn
 from tests.helpers import through_a_file
 from tests.nn.oracle import generators
-from tinygrad_nn.mode import Hook, watching
+from tinygrad_nn.engine.hooks import Hook, watching
 from tinygrad_nn.optim import lr_scheduler
 
 CASES = [

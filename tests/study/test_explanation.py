@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 import tinygrad_nn as tn
 from tests.study.programs import Both, programs, rounded, run, shown, true_gradients
 from tinygrad_nn import nn, study
-from tinygrad_nn.mode import mode
+from tinygrad_nn.engine.mode import mode
 from tinygrad_nn.ops.elementwise import Mul
 
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..graph import Node
-from ..mode import Hook
-from ..variable import Variable
+from ..engine.graph import Node
+from ..engine.hooks import Hook
+from ..engine.state import TensorState
 from .notes import Line, Switch, note_of, take_note, user_line
 from .sketch import Sketch, host_values, sketch_argument, sketch_gradient
 
@@ -54,7 +54,7 @@ class _Detector(Hook):
 
 
 def _non_finite(x: Any) -> list[str]:
-    if isinstance(x, Variable):
+    if isinstance(x, TensorState):
         return list(Sketch(x).non_finite)
     return [str(x)] if isinstance(x, float) and not math.isfinite(x) else []
 

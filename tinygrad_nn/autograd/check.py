@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .._tensor import Tensor
-from ..backend.dtypes import float64
-from ..backend.random import Generator
-from ..mode import enable_grad
-from ..sampling import randn
+from ..arrays.dtypes import float64
+from ..arrays.random import Generator
+from ..engine.mode import enable_grad
+from ..tensors.sampling import randn
+from ..tensors.tensor import Tensor
 from .functional import derivatives
 from .passes import as_tuple, grad
 

@@ -7,16 +7,17 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
 
-from .._tensor import Tensor
-from ..backend.namespace import XP
+from ..arrays.namespace import XP
+from ..engine.graph import Node
+from ..engine.hooks import Hook, watching
+from ..engine.mode import mode, no_grad
+from ..engine.outputs import Output, view_of
+from ..engine.state import exposed, node_of, storage_of, wrap
 from ..errors import ShapeError
-from ..graph import Node
-from ..mode import Hook, mode, no_grad, watching
-from ..ops.apply import constant
-from ..ops.nodes import Output, view_of
-from ..ops.plan import save
-from ..ops.views import broadcasts_to
-from ..variable import exposed, node_of, storage_of, wrap
+from ..ops.apply import values_to_save
+from ..ops.promotion import constant
+from ..ops.writes import broadcasts_to
+from ..tensors.tensor import Tensor
 
 
 class Context:
@@ -52,8 +53,8 @@ class Function:
         recording = mode.grad_enabled
         parents = [node_of(x) if recording and isinstance(x, Tensor) else None for x in args]
         ctx = Context(tuple(parent is not None for parent in parents))
-        stamps = [storage_of(x).stamp for x in args if isinstance(x, Tensor)]
-        before = [stamp[0] for stamp in stamps]
+        versions = [storage_of(x).version for x in args if isinstance(x, Tensor)]
+        before = [version.time for version in versions]
         with no_grad():
             if cls.setup_context:
                 result = cls.forward(*args)
@@ -62,7 +63,7 @@ class Function:
                 result = cls.forward(ctx, *args)
         if not any(parents):
             return result
-        if before != [stamp[0] for stamp in stamps]:
+        if before != [version.time for version in versions]:
             raise RuntimeError(
                 f"{cls.__name__}.forward changed an input in place; change a clone()"
             )
@@ -93,6 +94,7 @@ class FunctionNode(Node):
         marked = vars(ctx).pop("_non_differentiable")
         self.non_differentiable = [any(y is other for other in marked) for y in outputs]
         self.outputs: dict[int, weakref.ref[Output]] = {}
+        self.versions = []
         self.opaque = False  # Whether `backward` reads a value that has lost its history.
 
         def keep(x: Any) -> Any:
@@ -104,7 +106,7 @@ class FunctionNode(Node):
                 source = node_of(x)
             elif source is None and x.is_floating_point():
                 self.opaque = True
-            return _Kept(save(self.stamps, x, x._array), source)
+            return _Kept(values_to_save(x, self.versions), source)
 
         attributes = {name: keep(x) for name, x in vars(ctx).items() if name != "saved_tensors"}
         self.saved = ([keep(x) for x in ctx.saved_tensors], attributes)

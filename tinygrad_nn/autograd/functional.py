@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .._tensor import Tensor
-from ..creation import zeros_like
-from ..mode import enable_grad
+from ..engine.mode import enable_grad
 from ..ops.shape import stack
+from ..tensors.creation import zeros_like
+from ..tensors.tensor import Tensor
 from .passes import as_tuple, grad
 
 __all__ = ["jacobian", "hessian"]

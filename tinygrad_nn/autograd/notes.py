@@ -12,9 +12,10 @@ from collections.abc import Mapping, Sequence
 from types import FrameType
 from typing import Any, NamedTuple
 
-from ..graph import Node
-from ..mode import Hook, mode
-from ..ops.nodes import Output
+from ..engine.graph import Node
+from ..engine.hooks import Hook
+from ..engine.mode import mode
+from ..engine.outputs import Output
 from .sketch import Sketch, sketch_argument
 
 _PACKAGE = __name__.partition(".")[0]
@@ -58,7 +59,7 @@ class Note:
 
 def note_of(node: Node) -> Note:
     """The node's note, which is blank at first."""
-    if getattr(node, "note", None) is None:
+    if node.note is None:
         node.note = Note()
     return node.note  # type: ignore[no-any-return]
 

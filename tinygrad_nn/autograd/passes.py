@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from .._tensor import Tensor
-from ..backward import deliver, differentiate, seed
-from ..graph import Node
+from ..engine.graph import Node
+from ..tensors.backward import deliver, differentiate, seed
+from ..tensors.tensor import Tensor
 
 
 def as_tuple(tensors: Tensor | Iterable[Any]) -> tuple[Any, ...]:

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from ..backend.devices import NAMESPACES
-from ..backend.namespace import Array
-from ..gradients import dense
-from ..graph import Node
-from ..variable import Variable
+from ..arrays.devices import NAMESPACES
+from ..arrays.namespace import Array
+from ..engine.graph import Node
+from ..engine.sparse import dense
+from ..engine.state import TensorState
 
 SMALL = 24  # A tensor with at most this many elements is shown in full.
 
 
 def host_values(x: Any) -> Array:
     """A Tensor, or an array on any device, in NumPy."""
-    array = x._array if isinstance(x, Variable) else x
+    array = x._array if isinstance(x, TensorState) else x
     xp = NAMESPACES.get(type(array))
     return np.asarray(xp.to_host(array) if xp else array)
 
@@ -79,7 +79,7 @@ def sketch_gradient(node: Node, part: Any) -> Sketch:
 
 def sketch_argument(x: Any) -> Sketch | str:
     """A sketch of a tensor or an array. Anything else, such as an axis, becomes text."""
-    if isinstance(x, Variable) or type(x) in NAMESPACES:
+    if isinstance(x, TensorState) or type(x) in NAMESPACES:
         return Sketch(x)
     text = _number(x) if isinstance(x, int | float | np.generic) else repr(x)
     return text if len(text) <= 80 else text[:79] + "…"

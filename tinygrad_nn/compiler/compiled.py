@@ -12,8 +12,8 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+from ..engine.mode import mode
 from ..errors import CompileWarning
-from ..mode import mode
 from ..nn import Module
 from .capture.arguments import Arguments
 from .capture.reach import Wrapper

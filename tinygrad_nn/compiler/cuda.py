@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from ..backend.devices import namespace
-from ..backend.dtypes import DType
-from ..backend.namespace import Array
-from .access import Access
-from .emit import OPERATORS
-from .loops import Loop
-from .members import KINDS, Member, member_of
-from .program import Buffer, Number, Step
-from .schedule import Schedule
+from ..arrays.devices import namespace
+from ..arrays.dtypes import DType
+from ..arrays.namespace import Array
+from .program.access import Access
+from .program.emit import OPERATORS
+from .program.loops import Loop
+from .program.members import KINDS, Member, member_of
+from .program.schedule import Schedule
+from .program.steps import Buffer, Number, Step
 
 THREADS = 256  # In a block.
 OPTIONS = ("--fmad=false",)  # Round each product, as the separate steps would.

@@ -10,16 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from .._tensor import Tensor
-from ..backend.cpu import quiet_context
-from ..backend.devices import CPU
-from ..graph import now
-from ..mode import no_grad
-from ..ops.views import check_writable
-from ..variable import storage_of
-from . import emit, naming, passes
+from ..arrays.cpu import quiet_context
+from ..arrays.devices import CPU
+from ..engine.mode import no_grad
+from ..engine.state import mark_written, storage_of
+from ..ops.writes import check_writable
+from ..tensors.tensor import Tensor
 from .capture.trace import Trace
-from .program import Program
+from .program import emit, naming, passes
+from .program.steps import Program
 from .results import Results
 
 
@@ -72,7 +71,7 @@ class Replay:
         return given
 
     def _note_writes(self, trace: Trace, given: list[Tensor]) -> None:
-        """Find the older memory that the program writes to, which each replay must stamp."""
+        """Find the older memory that the program writes to, which each replay must mark."""
         written = {buffer for step in self.program.steps for buffer in step.writes}
         self.changes_inputs = [i for i, x in enumerate(self.program.inputs) if x in written]
         self.state = [buffer.array for buffer in trace.tracing().older if buffer.kind == "state"]
@@ -80,7 +79,8 @@ class Replay:
             self.state += [np.asarray(array)[...] for array in trace.reach.arrays]
         self.changed = [buffer.array for buffer in written if buffer.kind == "state"]
         ids = set(map(id, self.changed))
-        self.storages = {storage_of(x) for x in self.older if id(x._array) in ids}
+        self.written = [x for x in self.older if id(x._array) in ids]
+        self.storages = set(map(storage_of, self.written))
         if not ids <= {id(x._array) for x in self.older}:
             trace.refuse("it writes to memory that it reaches in a way that cannot be guarded")
         if self._overlap(self.changed, self.state) or self._clash(given):
@@ -155,11 +155,10 @@ class Replay:
         try:
             arrays = self.context.run(self.function, *[x._array for x in given])
         finally:
-            time = now()
-            for storage in self.storages:
-                storage.stamp[0] = time
+            for x in self.written:
+                mark_written(x)
             for i in self.changes_inputs:
-                storage_of(given[i]).stamp[0] = time
+                mark_written(given[i])
         return self.results.rebuild(tensors, arrays)
 
     def listing(self) -> emit.Source:

@@ -8,15 +8,18 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._tensor import Tensor
-from ..backend.namespace import XP, Rows
-from ..graph import Node, ancestors
-from ..row_gradient import RowGradient
-from ..size import Size
-from ..variable import Storage, is_laid_out, node_of, wrap
+from ..arrays.namespace import XP
+from ..arrays.sparse import Rows
+from ..engine.graph import Node
+from ..engine.pending import ancestors
+from ..engine.state import Storage, node_of, wrap
+from ..engine.views import is_laid_out
+from ..tensors.row_gradient import RowGradient
+from ..tensors.size import Size
+from ..tensors.tensor import Tensor
 from .capture.guards import is_plain
 from .capture.trace import Trace
-from .program import Ref
+from .program.steps import Ref
 
 
 class Spent(Node):

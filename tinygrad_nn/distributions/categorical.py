@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._tensor import Tensor
 from ..errors import ShapeError
 from ..ops.index import check_that
-from ..sampling import multinomial
-from ..size import Size
+from ..tensors.sampling import multinomial
+from ..tensors.size import Size
+from ..tensors.tensor import Tensor
 
 
 class Categorical:

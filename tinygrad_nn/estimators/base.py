@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..backend.namespace import Array
+from ..arrays.namespace import Array
 
 
 class Estimator(BaseEstimator):  # type: ignore[misc]

@@ -11,11 +11,11 @@ import numpy as np
 from scipy import sparse
 
 from .. import nn
-from .._tensor import Tensor
-from ..backend.namespace import Array
-from ..creation import zeros
+from ..arrays.namespace import Array
+from ..engine.state import wrap
 from ..nn import functional as F
-from ..variable import wrap
+from ..tensors.creation import zeros
+from ..tensors.tensor import Tensor
 
 
 class Network(nn.Module):

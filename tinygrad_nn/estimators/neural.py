@@ -16,11 +16,11 @@ from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.metaestimators import available_if
 
 from .. import nn, optim
-from .._tensor import Tensor
-from ..backend.namespace import Array
-from ..backend.random import get_rng_state, manual_seed, set_rng_state
-from ..mode import no_grad
+from ..arrays.namespace import Array
+from ..arrays.random import get_rng_state, manual_seed, set_rng_state
+from ..engine.mode import no_grad
 from ..nn import functional as F
+from ..tensors.tensor import Tensor
 from ..training import Score, fit
 from .base import Classifier, Estimator
 from .network import Batches, Network

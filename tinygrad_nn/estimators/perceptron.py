@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.extmath import row_norms
 
-from ..backend.namespace import Array
+from ..arrays.namespace import Array
 from .base import Classifier
 
 

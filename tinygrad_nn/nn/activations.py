@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from .._tensor import Tensor
-from ..backend.devices import DeviceLike
-from ..backend.dtypes import DType
-from ..creation import zeros
+from ..arrays.devices import DeviceLike
+from ..arrays.dtypes import DType
 from ..ops.apply import apply
 from ..ops.elementwise import Relu
+from ..tensors.creation import zeros
+from ..tensors.tensor import Tensor
 from . import functional as F
 from .init import constant_
 from .module import Module

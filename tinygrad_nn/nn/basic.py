@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from .._tensor import Tensor
-from ..backend.devices import DeviceLike
-from ..backend.dtypes import DType
-from ..creation import zeros
+from ..arrays.devices import DeviceLike
+from ..arrays.dtypes import DType
 from ..ops.linalg import linear
+from ..tensors.creation import zeros
+from ..tensors.tensor import Tensor
 from . import functional as F
 from .module import Module
 from .parameter import Parameter, start_uniform

@@ -7,7 +7,7 @@ from collections import OrderedDict
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
-from .._tensor import Tensor
+from ..tensors.tensor import Tensor
 from .module import Module
 from .parameter import Parameter
 

@@ -6,11 +6,11 @@ import math
 
 import numpy as np
 
-from .. import creation, sampling
-from .._tensor import Tensor
-from ..backend.dtypes import float64
-from ..backend.random import Generator
+from ..arrays.dtypes import float64
+from ..arrays.random import Generator
 from ..errors import ShapeError
+from ..tensors import creation, sampling
+from ..tensors.tensor import Tensor
 
 _LINEAR = ("linear", "sigmoid", *(f"conv{t}{n}d" for t in ("", "_transpose") for n in (1, 2, 3)))
 

@@ -9,7 +9,7 @@ from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..copying import copy_state
+from ..tensors.copying import copy_state
 
 if TYPE_CHECKING:
     from .module import Module

@@ -6,14 +6,14 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self, TypeVar
 
-from .._tensor import Tensor
-from ..backend import dtypes
-from ..backend.devices import DeviceLike
-from ..backward import RemovableHandle
-from ..copying import copy_state
-from ..creation import as_tensor
+from ..arrays import dtypes
+from ..arrays.devices import DeviceLike
+from ..engine.hooks import RemovableHandle
 from ..ops.transfer import destination
-from ..ops.views import check_writable
+from ..ops.writes import check_writable
+from ..tensors.copying import copy_state
+from ..tensors.creation import as_tensor
+from ..tensors.tensor import Tensor
 from . import loading
 from .loading import EXTRA_STATE, IncompatibleKeys, overrides
 from .parameter import Parameter

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 
-from .._tensor import Tensor
-from ..creation import zeros
-from ..variable import share_storage
+from ..engine.state import wrap
+from ..engine.views import share_storage
+from ..tensors.creation import zeros
+from ..tensors.tensor import Tensor
 from .init import uniform_
 
 
@@ -20,8 +21,8 @@ class Parameter(Tensor):
                 f"Parameter: expected a tensor, got {type(data).__name__}; convert it with "
                 "tensor(...)"
             )
-        self._storage, self._array = share_storage(data), data._array
-        self._node = self._view = self._grad = None
+        storage = share_storage(data)  # This may move the values, so it comes first.
+        wrap(data._array, None, storage, into=self)
         self.requires_grad = requires_grad
 
     def __repr__(self) -> str:

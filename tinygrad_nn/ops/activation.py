@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ..backend.namespace import XP, Array
+from ..arrays.namespace import XP, Array
 from .op import Elementwise, Op
 
 _C, _K = math.sqrt(2 / math.pi), 0.044715  # The constants of GELU's tanh form.

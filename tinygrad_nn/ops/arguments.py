@@ -7,7 +7,10 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn, ParamSpec, TypeAlias, TypeGuard, TypeVar
 
-from ..backend.namespace import Axes, Shape
+from ..arrays.devices import NAMESPACES
+from ..arrays.namespace import Axes, Shape
+from ..errors import ShapeError
+from .op import Op
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -96,3 +99,19 @@ def refuse_leading_factor(op: str, tensors: str, keyword: str) -> NoReturn:
         f"{op}: the deprecated form {op}({keyword}, {tensors}) is refused; use "
         f"{op}({tensors}, {keyword}=...)"
     )
+
+
+def shape_error(op: type[Op], arrays: list[Any], error: ValueError) -> ShapeError:
+    """The array library's complaint, with the op and the shapes that it was given."""
+    if isinstance(error, ShapeError):
+        return error
+    shapes = " and ".join(str(x.shape) for x in arrays if type(x) in NAMESPACES)
+    advice = ""
+    if "broadcast" in str(error):
+        advice = ". Counted from the right, sizes must be equal or 1; use reshape() or unsqueeze()."
+    return ShapeError(f"{op.__name__} cannot take {shapes}: {str(error).strip()}{advice}")
+
+
+def no_rule_error(op: type[Op], parents: list[Any]) -> RuntimeError:
+    names = [name for name, p, rule in zip(op.parameters, parents, op.rules) if p and not rule]
+    return RuntimeError(f"{op.__name__} has no gradient for {names[0]}; detach() it")

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 from ..errors import ShapeError
 from .dropout import dropout
 from .precision import in_float32
-from .views import broadcasts_to, grids
+from .views import grids
+from .writes import broadcasts_to
 
 if TYPE_CHECKING:
-    from .._tensor import Tensor
+    from ..tensors.tensor import Tensor
 
 
 @in_float32

@@ -13,7 +13,7 @@ from .shape import cat, checked_tensors, reshape
 from .views import strided
 
 if TYPE_CHECKING:
-    from .._tensor import Tensor
+    from ..tensors.tensor import Tensor
 
 
 @in_float32

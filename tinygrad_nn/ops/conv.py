@@ -6,18 +6,18 @@ import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ..backend.namespace import XP, Array, Shape
+from ..arrays.namespace import XP, Array, Shape
 from ..errors import ShapeError
 from .apply import apply
 from .correlation import correlate, spread
-from .index import ALL, Spread
+from .index import ALL, ScatterAdd
 from .op import Op
 from .shape import cat
 from .views import borrowed
 from .window import Sizes, Window, as_given, as_images, channels_first, channels_last, padded, pair
 
 if TYPE_CHECKING:
-    from .._tensor import Tensor
+    from ..tensors.tensor import Tensor
 
 
 def _finish(xp: XP, y: Array, bias: Array | None) -> Array:
@@ -65,7 +65,7 @@ class ConvTranspose(Op):
     def definition(x: Any, weight: Tensor, bias: Any, window: Window, sides: Shape) -> Tensor:
         shape = (len(x), *window.padded(sides), weight.size(1))
         y: Any = sum(
-            apply(Spread, x.movedim(1, 3) @ weight[:, :, *tap], shape, ALL, *pixels)
+            apply(ScatterAdd, x.movedim(1, 3) @ weight[:, :, *tap], shape, ALL, *pixels)
             for tap, pixels in window.taps(x.shape[2:])
         )
         y = y[:, *window.interior(sides)]

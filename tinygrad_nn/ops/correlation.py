@@ -11,7 +11,7 @@ import itertools
 import math
 from typing import Any
 
-from ..backend.namespace import XP, Array, Shape
+from ..arrays.namespace import XP, Array, Shape
 from .index import ALL
 from .window import Window, channels_last
 

@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..backend.dtypes import int64
-from ..backend.namespace import XP, Index
+from ..arrays.dtypes import int64
+from ..arrays.namespace import XP, Index
+from ..engine.mode import mode
+from ..engine.state import wrap
 from ..errors import ShapeError
-from ..mode import mode
-from ..variable import wrap
 from .apply import apply
 from .elementwise import masked_fill
-from .index import Spread, Take
+from .index import ScatterAdd, Take
 from .views import grids
 
 if TYPE_CHECKING:
-    from .._tensor import Tensor
+    from ..tensors.tensor import Tensor
 
 
 def _triangle(op: str, x: Tensor, dropped: str, diagonal: int) -> Tensor:
@@ -52,4 +52,4 @@ def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     (steps,) = grids((n,), input._xp)
     if input.ndim == 2:
         return apply(Take, input, steps + row, steps + column)
-    return apply(Spread, input, (n + abs(diagonal),) * 2, steps + row, steps + column)
+    return apply(ScatterAdd, input, (n + abs(diagonal),) * 2, steps + row, steps + column)

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..backend.dtypes import DType, float32
-from ..backend.namespace import XP, Array, Shape
-from ..backend.random import default_generator
+from ..arrays.dtypes import DType, float32
+from ..arrays.namespace import XP, Array, Shape
+from ..arrays.random import default_generator
+from ..engine.hooks import on_host
+from ..engine.mode import mode
+from ..engine.state import TensorState, wrap
 from ..errors import ShapeError
-from ..mode import mode, on_host
-from ..variable import Variable, wrap
-from .apply import apply, cast
+from .apply import apply
 from .index import check_that
 from .op import Elementwise
-from .views import check_writable, write
+from .transfer import cast
+from .writes import check_writable, write
 
 if TYPE_CHECKING:
-    from .._tensor import Tensor
+    from ..tensors.tensor import Tensor
 
 
 class Dropout(Elementwise):
@@ -30,14 +32,14 @@ class Dropout(Elementwise):
 
 
 def _mask(xp: XP, shape: Shape, dtype: DType, p: float | Array, key: Any) -> Array:
-    mask = xp.astype(xp.chance(shape, 1 - p, key), dtype)
+    mask = xp.astype(xp.bernoulli_mask(shape, 1 - p, key), dtype)
     mask *= 1 / (1 - p + (p == 1))  # If all are dropped, any finite scale will do.
     return mask
 
 
 def _rate(p: Any, x: Tensor) -> float | Array:
     """p as a number or, since a compiled step must not read a tensor, as an array beside x."""
-    if not isinstance(p, Variable):
+    if not isinstance(p, TensorState):
         if not 0 <= p <= 1:
             raise ValueError(f"dropout: p must be between 0 and 1, not {p}")
         return float(p)

@@ -7,17 +7,19 @@ from typing import TYPE_CHECKING, Any, Never, TypeAlias
 
 import numpy as np
 
-from ..backend.dtypes import iinfo, promote, result_type
-from ..backend.namespace import XP, Array, Index
+from ..arrays.dtypes import iinfo, promote, result_type
+from ..arrays.namespace import XP, Array, Index
+from ..engine.state import TensorState
 from ..errors import ShapeError
-from ..variable import Variable
-from .apply import apply, cast, constant
+from .apply import apply
 from .arguments import refuse_leading_factor
 from .op import Elementwise, Op
 from .precision import in_float32
+from .promotion import constant
+from .transfer import cast
 
 if TYPE_CHECKING:
-    from .._tensor import Tensor
+    from ..tensors.tensor import Tensor
 
 Operand: TypeAlias = "Tensor | float"
 
@@ -296,7 +298,7 @@ def _with_scaled(op: type[Op], a: Operand, b: Operand, alpha: float) -> Tensor:
 
 def promoted(x: Any, other: Any) -> Any:
     """x in a dtype that holds `other` too, so that arithmetic before they meet loses nothing."""
-    if isinstance(x, Variable) and isinstance(other, Variable):
+    if isinstance(x, TensorState) and isinstance(other, TensorState):
         return cast(x, promote(x._array.dtype, result_type([x._array, other._array])))  # type: ignore[arg-type]
     return x
 
@@ -428,7 +430,7 @@ def where(condition: Tensor, input: Operand | None = None, other: Operand | None
 
 
 def _mask(op: str, mask: Tensor) -> Tensor:
-    if not isinstance(mask, Variable) or mask._array.dtype.kind != "b":
+    if not isinstance(mask, TensorState) or mask._array.dtype.kind != "b":
         found = getattr(mask, "dtype", type(mask).__name__)
         raise TypeError(f"{op}: the mask must be a bool tensor, not {found}; use .bool()")
     return mask
@@ -446,7 +448,7 @@ def one_value(op: str, x: Tensor, value: Any) -> Any:
         return value
     if getattr(value, "ndim", 0):
         raise ShapeError(f"{op}: needs one value, not shape {tuple(value.shape)}")
-    if isinstance(value, Variable):
+    if isinstance(value, TensorState):
         return cast(value, x.dtype).to(x.device)  # type: ignore[arg-type]
     value = value.item() if isinstance(value, np.generic | np.ndarray) else value
     # From a Python number, NumPy refuses what does not fit. Its own numbers it would wrap.

@@ -5,22 +5,23 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from ..backend.dtypes import NARROW
-from ..backend.namespace import XP, Array, Index, Rows, Shape
+from ..arrays.dtypes import NARROW
+from ..arrays.namespace import XP, Array, Index, Shape
+from ..arrays.sparse import Rows
+from ..engine.mode import mode
+from ..engine.sparse import dense
+from ..engine.state import wrap
 from ..errors import ShapeError
-from ..gradients import dense
-from ..mode import mode
-from ..variable import wrap
 from .apply import apply
 from .arguments import check_integers
-from .index import Spread, check_range
+from .higher_order import RECORDER
+from .index import ScatterAdd, check_range
 from .op import Op
 from .precision import in_float32
-from .recorder import RECORDER
 from .views import grids
 
 if TYPE_CHECKING:
-    from .._tensor import Tensor
+    from ..tensors.tensor import Tensor
 
 
 def _table_gradient(xp: XP, rows: Rows, sparse: bool) -> Any:
@@ -180,7 +181,7 @@ def embedding_bag(
         if offsets is None and used is None:
             return y / max(input.size(1), 1)
         ones = y.new_ones(()).expand(len(ids)) if weights is None else weights
-        return y / apply(Spread, ones, (count,), bags).clamp(min=1)[:, None]
+        return y / apply(ScatterAdd, ones, (count,), bags).clamp(min=1)[:, None]
 
     return total(weight, weights)
 
@@ -205,10 +206,10 @@ def _bags(ids: Tensor, offsets: Tensor | None, include_last: bool) -> tuple[Tens
 def _largest(rows: Tensor, bags: Tensor, count: int, used: Tensor | None) -> Tensor:
     """The largest of each bag's rows: sort by value, then by bag, and take each bag's first."""
     if not len(rows):
-        return apply(Spread, rows, (count, rows.size(1)), bags)
+        return apply(ScatterAdd, rows, (count, rows.size(1)), bags)
     used = bags >= 0 if used is None else used
     order = rows.detach().masked_fill(~used[:, None], -math.inf).argsort(0, descending=True)
     order = order.gather(0, bags[order].argsort(0))
-    sizes, filled = (apply(Spread, t.long(), (count,), bags) for t in (bags >= 0, used))
+    sizes, filled = (apply(ScatterAdd, t.long(), (count,), bags) for t in (bags >= 0, used))
     starts = (sizes.cumsum(0) - sizes).clamp(max=len(rows) - 1)
     return rows.gather(0, order[starts]).masked_fill(filled[:, None] == 0, 0)

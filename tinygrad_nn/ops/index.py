@@ -8,22 +8,25 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..backend.dtypes import int64
-from ..backend.namespace import XP, Array, Index, Shape, by_name, select
+from ..arrays.dtypes import int64
+from ..arrays.namespace import XP, Array, Index, Indices, Shape, by_name, select
+from ..engine.hooks import escape
+from ..engine.mode import mode, set_grad_enabled
+from ..engine.sparse import dense
+from ..engine.state import TensorState, mark_written, take_node, wrap
 from ..errors import ShapeError
-from ..gradients import dense
-from ..graph import now
-from ..mode import escape, mode, set_grad_enabled
-from ..variable import Variable, storage_of, take_node, wrap
-from .apply import apply, cast, constant
+from .apply import apply
 from .arguments import axis_of, check_integers, numpy_names
 from .elementwise import masked_fill, one_value, where
 from .op import Op
+from .promotion import constant
 from .shape import along, stack
-from .views import Put, Slice, after_put, apply_view, check_writable, fitted, grids, write
+from .transfer import cast
+from .views import Slice, apply_view, grids
+from .writes import Put, after_put, apart_from, check_writable, fitted, write
 
 if TYPE_CHECKING:
-    from .._tensor import Tensor
+    from ..tensors.tensor import Tensor
 
 ALL = slice(None)
 _BOUNDS = frozenset((int, type(None)))
@@ -37,17 +40,17 @@ class Take(Op):
     def forward(xp: XP, x: Array, *index: Index) -> Array:
         return xp.take(x, index)
 
-    def backward(xp: XP, grad: Array, x_shape: Shape, *index: Index) -> Array:
+    def backward(xp: XP, grad: Array, x_shape: Shape, index: Indices) -> Array:
         return xp.patch(x_shape, index, grad)
 
 
-class Spread(Op):
+class ScatterAdd(Op):
     """y = zeros, with `values` added at `index`: the gradient of indexing, and the reverse."""
 
     def forward(xp: XP, values: Array, shape: Shape, *index: Index) -> Array:
         return dense(xp, xp.patch(shape, index, values))
 
-    def backward(xp: XP, grad: Array, *index: Index) -> Array:
+    def backward(xp: XP, grad: Array, index: Indices) -> Array:
         return select(xp, grad, index)
 
 
@@ -59,7 +62,7 @@ def check_range(
 
 def check_that(condition: Any, message: str) -> None:
     """Raise unless a condition holds everywhere. A compiled step makes the same check."""
-    if isinstance(condition, Variable):
+    if isinstance(condition, TensorState):
         check_range(condition, 1, 2, message, ValueError)  # type: ignore[arg-type]
     elif not condition:
         raise ValueError(message)
@@ -76,7 +79,7 @@ def _part(x: Tensor, part: Any) -> Any:
         return slice(*(b if b is None else operator.index(b) for b in bounds))
     if isinstance(part, np.integer):
         return int(part)
-    if not isinstance(part, Variable):
+    if not isinstance(part, TensorState):
         array = np.array(_read_out(part))
         if array.dtype.kind not in "biu" and array.size:
             raise IndexError(f"cannot index with {part!r:.60}; use integers, slices or masks")
@@ -95,7 +98,7 @@ def _read_out(part: Any) -> Any:
     """Nested lists, with any tensors in them as lists, or as numbers if they have one element."""
     if isinstance(part, (list, tuple)) and not _NUMBERS.issuperset(map(type, part)):
         return [_read_out(item) for item in part]
-    if isinstance(part, Variable.tensor_type):
+    if isinstance(part, TensorState.tensor_type):
         return part.item() if part.numel() == 1 else part.tolist()
     return part
 
@@ -108,7 +111,7 @@ def _as_tuple(index: Any) -> Sequence[Any]:
 
 
 def _is_mask(part: Any) -> bool:
-    return isinstance(part, Variable) and part._array.dtype.kind == "b"
+    return isinstance(part, TensorState) and part._array.dtype.kind == "b"
 
 
 def _parse(x: Tensor, index: Any) -> tuple[Tensor, list[Any]]:
@@ -133,7 +136,7 @@ def _parse(x: Tensor, index: Any) -> tuple[Tensor, list[Any]]:
                 )
             basic += [ALL] * part.ndim or [None]
             advanced += nonzero(part, as_tuple=True)
-        elif isinstance(part, Variable):
+        elif isinstance(part, TensorState):
             basic.append(ALL)
             advanced.append(part)
         else:
@@ -156,7 +159,7 @@ def setitem(input: Tensor, index: Any, value: Any) -> None:
     name = "item assignment"
     if isinstance(value, np.generic):
         value = value.item()
-    if not isinstance(value, Variable | int | float):
+    if not isinstance(value, TensorState | int | float):
         value = input.new_tensor(value)
     if _is_mask(index) and index.shape == input.shape and not getattr(value, "ndim", 0):
         check_writable(name, input, value)
@@ -176,15 +179,11 @@ def setitem(input: Tensor, index: Any, value: Any) -> None:
         if recorded and view._view is not None:
             write(name, view, apply(Put, view, value, *advanced))
             return
-        # The write would change an index or a value that is on the same memory.
-        memory = storage_of(view)
-        value, *advanced = (
-            t.clone() if getattr(t, "_storage", None) is memory else t for t in (value, *advanced)
-        )
+        value, *advanced = apart_from(view, [value, *advanced])
         if recorded:
             take_node(view, after_put(view, value, advanced))
         mode.run(by_name, view._xp, "put", view._array, _arrays(advanced), value._array)
-        memory.stamp[0] = now()
+        mark_written(view)
 
 
 def _arrays(index: Sequence[Any]) -> tuple[Any, ...]:
@@ -196,7 +195,7 @@ def _values(name: str, x: Tensor, index: list[Any], like: Tensor, value: Any) ->
 
     If an index repeats, one of the writes lands. It must be the one that gets the gradient.
     """
-    if not isinstance(value, Variable):
+    if not isinstance(value, TensorState):
         return constant(one_value(name, x, value), x.dtype, x._xp)
     value = cast(fitted(name, like, value), x.dtype)  # type: ignore[arg-type]
     if not (mode.grad_enabled and value.requires_grad):
@@ -205,7 +204,7 @@ def _values(name: str, x: Tensor, index: list[Any], like: Tensor, value: Any) ->
     if not mode.run(by_name, x._xp, "may_repeat", *place):
         return value  # type: ignore[no-any-return]
     writes = value.detach().expand(like.shape)._array
-    lands, landed = map(wrap, mode.run(by_name, x._xp, "landing", *place, writes))
+    lands, landed = map(wrap, mode.run(by_name, x._xp, "last_writes", *place, writes))
     return where(lands, value, landed)  # type: ignore[no-any-return]
 
 
@@ -247,7 +246,7 @@ def scatter(
     if input.ndim + index.ndim < 2:
         return scatter(input.flatten(), dim, index.flatten(), src, value=value).reshape(input.shape)
     src = value if src is None else src
-    if isinstance(src, Variable) and src._array.shape not in ((), index._array.shape):
+    if isinstance(src, TensorState) and src._array.shape not in ((), index._array.shape):
         src = getitem(src, tuple(map(slice, index.shape)))  # type: ignore[arg-type]
         if src.shape != index.shape:
             raise ShapeError(f"scatter: src is smaller than the index, {tuple(index.shape)}")

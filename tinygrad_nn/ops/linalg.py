@@ -5,16 +5,16 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from ..backend.namespace import XP, Array
+from ..arrays.namespace import XP, Array
+from ..engine.state import TensorState
 from ..errors import ShapeError
-from ..variable import Variable
 from .apply import apply
 from .elementwise import mul
 from .op import Op
 from .precision import in_float32
 
 if TYPE_CHECKING:
-    from .._tensor import Tensor
+    from ..tensors.tensor import Tensor
 
 
 def _product(xp: XP, a: Array, b: Array) -> Array:
@@ -99,7 +99,7 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
         return _inner(input, other)
     if len(b) == 1:
         return matmul(input, other.reshape(*b, 1)).reshape(a[:-1])
-    if len(b) == 2 and len(a) != 2 and isinstance(input, Variable):
+    if len(b) == 2 and len(a) != 2 and isinstance(input, TensorState):
         return apply(MatMul, _rows(input), other).reshape(*a[:-1], b[1])
     return apply(MatMul, input, other) if a[1:] else apply(MatMul, input[None], other)[..., 0, :]
 

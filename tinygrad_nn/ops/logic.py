@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ..backend.namespace import XP, Array
+from ..arrays.namespace import XP, Array
 from .apply import apply
 from .elementwise import Operand
 from .op import Elementwise
 
 if TYPE_CHECKING:
-    from .._tensor import Tensor
+    from ..tensors.tensor import Tensor
 
 
 class Logic(Elementwise):

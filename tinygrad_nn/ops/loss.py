@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ..backend.namespace import XP, Array, Index
+from ..arrays.namespace import XP, Array, Index
 from .activation import rounded_corner
 from .op import Elementwise, Op
 from .softmax import shifted
@@ -64,7 +64,7 @@ class BinaryCrossEntropyWithLogits(Elementwise):
         return -grad * x
 
 
-class Shortfall(Op):
+class MarginViolation(Op):
     """y[i, c] = max(0, margin - (x[i, t] - x[i, c])) for row i's label t, and 0 where c is t.
 
     Each class that falls short gets its gradient, and t gets minus the sum of those.

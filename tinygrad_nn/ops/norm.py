@@ -6,21 +6,22 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..backend.dtypes import NARROW
-from ..backend.namespace import XP, Array, Axes, Shape
+from ..arrays.dtypes import NARROW
+from ..arrays.namespace import XP, Array, Axes, Shape
+from ..engine.mode import mode
+from ..engine.state import wrap
 from ..errors import ShapeError
-from ..mode import mode
-from ..variable import wrap
-from .apply import apply, apply_many, cast
+from .apply import apply, apply_many
 from .arguments import sizes_of
+from .higher_order import RECORDER
 from .op import Op
 from .precision import widened
-from .recorder import RECORDER
-from .views import write
+from .transfer import cast
 from .window import channels_first, channels_last
+from .writes import write
 
 if TYPE_CHECKING:
-    from .._tensor import Tensor
+    from ..tensors.tensor import Tensor
 
 
 def _normalised(x: Tensor, weight: Any, bias: Any, eps: float, axes: Axes) -> tuple[Tensor, ...]:

@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..backend.dtypes import float32, float64, int64
-from ..backend.namespace import XP, Array
+from ..arrays.dtypes import float32, float64, int64
+from ..arrays.namespace import XP, Array
+from ..engine.mode import mode
 from ..errors import ShapeError
-from ..mode import mode
 from .apply import apply
 from .arguments import ValuesAndIndices, axis_of, check_integers, numpy_names
 from .index import Take, along_axis
 from .op import Op
 
 if TYPE_CHECKING:
-    from .._tensor import Tensor
+    from ..tensors.tensor import Tensor
 
 
 class Argsort(Op):

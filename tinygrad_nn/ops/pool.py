@@ -10,17 +10,18 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from ..backend.namespace import XP, Array, Index, Shape
+from ..arrays.namespace import XP, Array, Index, Shape
 from ..errors import ShapeError
-from .apply import apply, cast
+from .apply import apply
 from .op import Op
 from .precision import in_float32
 from .shape import along, cat, stack
+from .transfer import cast
 from .views import grids
 from .window import Sizes, Window, as_given, as_images, channels_first, channels_last, padded, pair
 
 if TYPE_CHECKING:
-    from .._tensor import Tensor
+    from ..tensors.tensor import Tensor
 
 
 def _values(xp: XP, x: Array, window: Window, border: float) -> list[Array]:

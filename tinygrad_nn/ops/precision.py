@@ -11,9 +11,9 @@ import functools
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
-from ..backend.dtypes import NARROW, DType, float32, result_type
-from ..backend.namespace import XP
-from ..variable import Variable
+from ..arrays.dtypes import NARROW, DType, float32, result_type
+from ..arrays.namespace import XP
+from ..engine.state import TensorState
 from .op import Op
 
 P = ParamSpec("P")
@@ -51,14 +51,15 @@ def rounding_to(op: type[Op], dtype: DType) -> type[Op]:
             return rounded(xp, y)
         return *[rounded(xp, output) for output in y[: op.outputs]], *y[op.outputs :]
 
-    members: dict[str, Any] = {name: _on_wide_arrays(rule) for name, rule in op.rules.items()}
+    rules = [name for name in dir(op) if name.startswith("backward")]
+    members: dict[str, Any] = {name: _on_wide_arrays(getattr(op, name)) for name in rules}
     members.update(forward=forward, definition=op.definition and in_float32(op.definition))
-    return type(op.__name__, (op,), members | {"__doc__": op.__doc__, "promotes": False})
+    return type(op.__name__, (op,), members | {"__doc__": op.__doc__})
 
 
 def widened(x: Any) -> Any:
     """A float16 tensor in float32. Anything else stays as it is."""
-    return x.float() if isinstance(x, Variable) and x._array.dtype in NARROW else x  # type: ignore[attr-defined]
+    return x.float() if isinstance(x, TensorState) and x._array.dtype in NARROW else x  # type: ignore[attr-defined]
 
 
 def in_float32(function: Callable[P, T]) -> Callable[P, T]:
@@ -68,13 +69,13 @@ def in_float32(function: Callable[P, T]) -> Callable[P, T]:
     def call(*args: P.args, **kwargs: P.kwargs) -> Any:
         given = (*args, *kwargs.values()) if kwargs else args
         for x in given:
-            if isinstance(x, Variable) and x._array.dtype in NARROW:
+            if isinstance(x, TensorState) and x._array.dtype in NARROW:
                 break
         else:
             return function(*args, **kwargs)
         wide: Any = function
         y = wide(*map(widened, args), **{name: widened(x) for name, x in kwargs.items()})
-        dtype = result_type(x._array for x in given if isinstance(x, Variable))
+        dtype = result_type(x._array for x in given if isinstance(x, TensorState))
         return tuple([part.to(dtype) for part in y]) if type(y) is tuple else y.to(dtype)
 
     return call

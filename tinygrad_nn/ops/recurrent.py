@@ -9,16 +9,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..backend.namespace import XP, Array
+from ..arrays.namespace import XP, Array
 from ..errors import ShapeError
 from .apply import apply_many
+from .higher_order import RECORDER
 from .linalg import linear
 from .op import Op
-from .recorder import RECORDER
 from .shape import stack
 
 if TYPE_CHECKING:
-    from .._tensor import Tensor
+    from ..tensors.tensor import Tensor
 
 
 class Elman:

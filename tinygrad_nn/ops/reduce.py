@@ -6,20 +6,21 @@ import builtins
 import math
 from typing import TYPE_CHECKING, Any
 
-from ..backend.dtypes import DType, as_dtype, float32, float64, int64
-from ..backend.namespace import XP, Array, Axes, Shape
+from ..arrays.dtypes import DType, as_dtype, float32, float64, int64
+from ..arrays.namespace import XP, Array, Axes, Shape
+from ..engine.state import TensorState
 from ..errors import ShapeError
-from ..variable import Variable
-from .apply import apply, cast
+from .apply import apply
 from .arguments import Dims, ValuesAndIndices, axes_of, axis_of, listed_axes, numpy_names
 from .elementwise import maximum, minimum, where
 from .index import Take
 from .op import Op
 from .precision import in_float32
+from .transfer import cast
 from .views import grids
 
 if TYPE_CHECKING:
-    from .._tensor import Tensor
+    from ..tensors.tensor import Tensor
 
 
 def kept(shape: Shape, axes: Axes) -> Shape:
@@ -182,7 +183,8 @@ def sum(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
     x = _summand(input, dtype)
-    return cast(apply(Sum, x, axes_of("sum", dim, x.ndim), keepdim), x.dtype)
+    y = apply(Sum, x, axes_of("sum", dim, x._array.ndim), keepdim)
+    return y if dtype is None else cast(y, x.dtype)
 
 
 @numpy_names
@@ -298,7 +300,7 @@ def _with_indices(f: str, x: Tensor, dim: int, keepdim: bool) -> ValuesAndIndice
 @numpy_names
 def max(input: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
     """The largest value; with a dim, (values, indices) along it; with a tensor, `maximum`."""
-    if isinstance(dim, Variable):
+    if isinstance(dim, TensorState):
         return maximum(input, dim)  # type: ignore[arg-type]
     return (
         amax(input, None, keepdim) if dim is None else _with_indices("argmax", input, dim, keepdim)
@@ -308,7 +310,7 @@ def max(input: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
 @numpy_names
 def min(input: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
     """The smallest value; with a dim, (values, indices) along it; with a tensor, `minimum`."""
-    if isinstance(dim, Variable):
+    if isinstance(dim, TensorState):
         return minimum(input, dim)  # type: ignore[arg-type]
     return (
         amin(input, None, keepdim) if dim is None else _with_indices("argmin", input, dim, keepdim)

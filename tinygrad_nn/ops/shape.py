@@ -8,17 +8,20 @@ import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..backend.namespace import XP, Array, Axes, Shape
+from ..arrays.namespace import XP, Array, Axes, Shape
+from ..engine.mode import mode
+from ..engine.state import TensorState, storage_of
+from ..engine.views import is_laid_out, note_copy_of_view
 from ..errors import ShapeError
-from ..mode import mode
-from ..variable import Variable, is_laid_out, make_twins, storage_of
-from .apply import Clone, apply
+from .apply import apply
 from .arguments import Dims, axes_of, axis_of, is_sequence, listed_axes, numpy_names, sizes_of
 from .op import Op
-from .views import Reshape, Slice, apply_view, broadcasts_to, make_view
+from .transfer import Clone
+from .views import Reshape, Slice, apply_view, make_view
+from .writes import broadcasts_to
 
 if TYPE_CHECKING:
-    from .._tensor import Tensor
+    from ..tensors.tensor import Tensor
 
 
 class Permute(Op):
@@ -131,10 +134,10 @@ def view(input: Tensor, *sizes: Any) -> Tensor:
     if y._view is None:
         storage = storage_of(input)
         if storage.aliased or storage.exposed:
-            make_twins(storage, storage_of(y))
+            note_copy_of_view(storage, storage_of(y))
         else:
             input._array = mode.run(Reshape.forward, y._xp, y._array, input._array.shape)
-            make_view(y, input, (Reshape, shape))
+            make_view(y, input, Reshape, shape)
     return y
 
 
@@ -230,7 +233,7 @@ def repeat_interleave(input: Tensor, repeats: int | Tensor, dim: int | None = No
     x = flatten(input) if dim is None or not input.ndim else input
     axis = axis_of("repeat_interleave", dim or 0, x.ndim)
     before, n, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    counts = repeats.flatten().tolist() if isinstance(repeats, Variable) else [repeats]
+    counts = repeats.flatten().tolist() if isinstance(repeats, TensorState) else [repeats]
     if len(counts) not in (1, n) or min(counts, default=0) < 0:
         raise ShapeError(f"repeat_interleave: needs 1 or {n} counts of 0 or more, not {counts}")
     if len(counts) == 1:
@@ -243,7 +246,7 @@ def checked_tensors(op: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
     if not isinstance(tensors, (list, tuple)):
         raise TypeError(f"{op}: expected a list or tuple of tensors, as in {op}([a, b])")
     for x in tensors:
-        if not isinstance(x, Variable):
+        if not isinstance(x, TensorState):
             raise TypeError(f"{op}: expected a list or tuple of tensors, but it holds {x!r:.40}")
     if not tensors:
         raise ValueError(f"{op}: the list of tensors is empty")

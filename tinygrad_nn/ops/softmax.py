@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ..backend.dtypes import DType, as_dtype
-from ..backend.namespace import XP, Array
-from .apply import apply, cast
+from ..arrays.dtypes import DType, as_dtype
+from ..arrays.namespace import XP, Array
+from .apply import apply
 from .arguments import axis_of, numpy_names
 from .op import Op
+from .transfer import cast
 
 if TYPE_CHECKING:
-    from .._tensor import Tensor
+    from ..tensors.tensor import Tensor
 
 
 def shifted(xp: XP, x: Array, axis: int) -> Array:

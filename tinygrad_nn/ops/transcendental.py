@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from ..backend.namespace import XP, Array
+from ..arrays.namespace import XP, Array
 from .apply import apply
 from .op import Elementwise
 
 if TYPE_CHECKING:
-    from .._tensor import Tensor
+    from ..tensors.tensor import Tensor
 
 
 class Exp(Elementwise):

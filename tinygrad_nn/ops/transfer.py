@@ -1,19 +1,45 @@
-"""Moving a tensor to another device or dtype."""
+"""Copying a tensor: as it is, to another dtype, or to another device."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..backend.devices import device, namespace
-from ..backend.dtypes import DType, as_dtype
-from ..backend.namespace import XP, Array
-from ..mode import escape
-from ..variable import Variable
-from .apply import apply, cast
-from .op import Op
+from ..arrays.devices import device, namespace
+from ..arrays.dtypes import DType, as_dtype
+from ..arrays.namespace import XP, Array
+from ..engine.hooks import escape
+from ..engine.state import TensorState
+from .apply import apply
+from .op import Elementwise, Op
 
 if TYPE_CHECKING:
-    from .._tensor import Tensor
+    from ..tensors.tensor import Tensor
+
+
+class Clone(Elementwise):
+    """y = x, in memory of its own."""
+
+    def forward(xp: XP, x: Array, order: str) -> Array:
+        return xp.copy(x, order)
+
+    def backward(xp: XP, grad: Array) -> Array:
+        return grad
+
+
+class Cast(Elementwise):
+    """y = x in another dtype. The engine casts each gradient to the dtype of its input."""
+
+    def forward(xp: XP, x: Array, dtype: DType) -> Array:
+        return xp.astype(x, dtype)
+
+    def backward(xp: XP, grad: Array) -> Array:
+        return grad
+
+
+def cast(x: Tensor, dtype: DType) -> Tensor:
+    if x._array.dtype == dtype:
+        return x
+    return apply(Cast, x if dtype.kind == "f" or not x.requires_grad else x.detach(), dtype)
 
 
 class Transfer(Op):
@@ -31,7 +57,7 @@ def destination(
 ) -> tuple[XP | None, DType | None]:
     """The namespace and dtype that the arguments of `to` ask for."""
     for arg in args:
-        if isinstance(arg, Variable):
+        if isinstance(arg, TensorState):
             device, dtype = arg._xp.device, arg._array.dtype
         elif isinstance(arg, (str, int)) or hasattr(arg, "index"):
             device = arg

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from ..backend.namespace import XP, Array, Shape
+from ..arrays.namespace import XP, Array, Shape
 from ..errors import ShapeError
 from .apply import apply
 from .arguments import is_sequence
@@ -17,7 +17,7 @@ from .shape import Pad
 from .views import borrowed
 
 if TYPE_CHECKING:
-    from .._tensor import Tensor
+    from ..tensors.tensor import Tensor
 
 Sizes: TypeAlias = int | Sequence[int]
 

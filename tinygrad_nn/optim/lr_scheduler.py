@@ -11,9 +11,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, SupportsFloat
 
-from .._tensor import Tensor
-from ..copying import copy_state
-from ..mode import on_host
+from ..engine.hooks import on_host
+from ..tensors.copying import copy_state
+from ..tensors.tensor import Tensor
 from .optimizer import Optimizer
 
 _DATA: Any = (int, float, str, list, tuple, dict, Tensor, type(None))

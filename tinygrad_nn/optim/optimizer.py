@@ -7,18 +7,20 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from .._tensor import Tensor
-from ..backend.devices import NAMESPACES
-from ..backend.dtypes import NARROW, DType, float32
-from ..backend.namespace import XP, Rows
-from ..copying import copy_state
-from ..creation import as_tensor
+from ..arrays.devices import NAMESPACES
+from ..arrays.dtypes import NARROW, DType, float32
+from ..arrays.namespace import XP
+from ..arrays.sparse import Rows
+from ..engine.hooks import on_host
+from ..engine.mode import enable_grad, mode
+from ..engine.sparse import dense
+from ..engine.state import mark_written
 from ..errors import ShapeError
-from ..gradients import dense
-from ..graph import now
-from ..mode import enable_grad, mode, on_host
-from ..ops.views import overlaps
-from ..row_gradient import RowGradient
+from ..ops.writes import overlaps
+from ..tensors.copying import copy_state
+from ..tensors.creation import as_tensor
+from ..tensors.row_gradient import RowGradient
+from ..tensors.tensor import Tensor
 
 Group = dict[str, Any]
 
@@ -97,7 +99,7 @@ class Optimizer:
         loss = None if closure is None else enable_grad()(closure)()
         for group in self.param_groups:
             buffers, sparse = self.buffers(group), self.skips_zeros(group)
-            states, jobs, time = [], [], now()
+            states, jobs = [], []
             for p in group["params"]:
                 if (grad := p._grad) is None:
                     continue
@@ -108,8 +110,7 @@ class Optimizer:
                             state.pop("step", None)  # Momentum that is switched on starts afresh.
                         state[name] = p.new_full(p.shape, buffers[name], dtype=_state_dtype(p))
                     arrays.append(state[name]._array)
-                if p._storage is not None:
-                    p._storage.stamp[0] = time
+                mark_written(p)
                 rows = grad.rows if sparse and type(grad) is RowGradient else None
                 states.append(state)
                 jobs.append((rows or grad._array, arrays))

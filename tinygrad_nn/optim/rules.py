@@ -6,8 +6,8 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-from .._tensor import Tensor
-from ..backend.namespace import XP, Array
+from ..arrays.namespace import XP, Array
+from ..tensors.tensor import Tensor
 from .optimizer import Group, Optimizer
 
 _FRACTIONS = {"betas": 1 - 1e-16, "rho": 1, "alpha": 1}  # The settings that have an upper limit.

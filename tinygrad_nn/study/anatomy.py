@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..autograd.function import FunctionNode
-from ..graph import Node
-from ..ops.nodes import OpNode
+from ..engine.graph import Node
+from ..ops.apply import OpNode
 
 
 class Anatomy(NamedTuple):
@@ -26,18 +26,19 @@ class Anatomy(NamedTuple):
 def dissect(node: Node) -> Anatomy:
     count = len(node.parents)
     if isinstance(node, OpNode):
-        plan, op = node.plan, node.plan.op
-        values = dict(zip(plan.names, node.saved))
-        labels = {name: name for name in (*plan.inputs, *plan.names)}
-        for i, name in enumerate(plan.inputs[len(op.parameters) - 1 :] if op.variadic else ()):
-            labels[name] = f"{op.parameters[-1]}[{i}]"
+        op, parameters, values = node.op, list(node.op.parameters), dict(node.saved)
+        if op.sources[last := parameters[-1]][0] == "rest":
+            parameters[-1:] = rest = [f"{last}[{i}]" for i in range(count - len(parameters) + 1)]
+            values |= zip(rest, values.pop(last, ()))
+        values = {name: values[name] for name in (*op.sources, *parameters) if name in values}
+        values.pop("needs", None)
         return Anatomy(
-            [labels[name] for name in plan.inputs],
+            parameters,
             list(map(op.is_operand, range(count))),
             _formula(op),
-            "\n".join(map(_source, plan.rules)),
-            [(labels[name], x) for name, x in values.items() if x is not None],
-            {i: x for i, name in enumerate(plan.inputs) if (x := values.get(name)) is not None},
+            "\n".join(_source(rule.function) for rule in node.rules if rule),
+            [(name, x) for name, x in values.items() if x is not None],
+            {i: x for i, name in enumerate(parameters) if (x := values.get(name)) is not None},
             values.get(op.returns[0]) if op.outputs == 1 else None,
         )
     formula, rules, saved = "", "", []

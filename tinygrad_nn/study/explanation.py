@@ -5,7 +5,7 @@ from __future__ import annotations
 from html import escape
 from typing import TypeAlias
 
-from .._tensor import Tensor
+from ..tensors.tensor import Tensor
 from .trace import MAX_NODES, Quantity, Step, Trace
 
 Section: TypeAlias = tuple[str, list[tuple[str, str]]]  # A title, and rows of a label and a text.

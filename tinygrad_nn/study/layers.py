@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from .._tensor import Tensor
+from ..arrays.namespace import Array
 from ..autograd.sketch import host_values
-from ..backend.namespace import Array
-from ..backward import differentiate, seed
-from ..graph import Node
-from ..mode import Hook, enable_grad, no_grad, watching
+from ..engine.graph import Node
+from ..engine.hooks import Hook, watching
+from ..engine.mode import enable_grad, no_grad
 from ..nn.module import Module
+from ..tensors.backward import differentiate, seed
+from ..tensors.tensor import Tensor
 from .probing import after_each_call, tensors_in
 
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from .._tensor import Tensor
+from ..arrays.namespace import Array
 from ..autograd import grad
 from ..autograd.sketch import host_values
-from ..backend.namespace import Array
-from ..creation import as_tensor, tensor
+from ..engine.mode import enable_grad, no_grad
 from ..errors import ShapeError, require
-from ..mode import enable_grad, no_grad
 from ..nn.module import Module
+from ..tensors.creation import as_tensor, tensor
+from ..tensors.tensor import Tensor
 from .layers import layer_statistics
 from .probing import evaluating
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from .._tensor import Tensor
-from ..mode import no_grad
+from ..engine.mode import no_grad
 from ..nn.module import Module
 from ..nn.utils.modes import restoring_modes
+from ..tensors.tensor import Tensor
 
 
 def tensors_in(output: Any) -> list[Tensor]:

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from types import FrameType
 from typing import Any
 
-from .._tensor import Tensor
 from ..autograd.notes import Switch, note_of, take_note, user_frame
-from ..mode import Hook
+from ..engine.hooks import Hook
 from ..nn.module import Module
+from ..tensors.tensor import Tensor
 
 Names = dict[int, tuple[str, Tensor]]  # By the id of a tensor's node or, if none, of its array.
 

@@ -7,13 +7,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._tensor import Tensor
 from ..autograd.notes import Line, maker, note_of
 from ..autograd.sketch import Sketch, sketch_argument, sketch_gradient
-from ..backward import differentiate, seed
-from ..gradients import accumulate, dense
-from ..graph import Node, ancestors
-from ..mode import Hook, mode, watching
+from ..engine.gradients import accumulate
+from ..engine.graph import Node
+from ..engine.hooks import Hook, watching
+from ..engine.mode import mode
+from ..engine.pending import ancestors
+from ..engine.sparse import dense
+from ..tensors.backward import differentiate, seed
+from ..tensors.tensor import Tensor
 from .anatomy import dissect
 from .recording import Call, Names, callers_names
 
@@ -187,9 +190,9 @@ class _Watcher(Hook):
                 continue
             xp, before = parent.xp, self.totals.get(parent)
             returned = dense(xp, part)
-            fitted = total = mode.run(accumulate, xp, parent, None, returned, False)
+            fitted = total = mode.run(accumulate, xp, None, returned, parent.shape, parent.dtype)
             if before is not None:
-                total = mode.run(accumulate, xp, parent, before, fitted, True)
+                total = before + fitted
             self.totals[parent] = total
             sketch = Sketch(fitted)
             step.parts[parameter] = Part(

@@ -9,7 +9,7 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from .._tensor import Tensor
+from ..tensors.tensor import Tensor
 from .drawing import asset, dot, heading, svg
 from .explanation import HINT, Section, gradient_text, step_section
 from .folding import Card, View

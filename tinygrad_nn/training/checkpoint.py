@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 
 from .. import distributed
-from .._tensor import Tensor
-from ..backend.random import Generator, default_generator
-from ..copying import copy_state
+from ..arrays.random import Generator, default_generator
 from ..distributed import ShardedLoader
 from ..nn.loading import EXTRA_STATE
 from ..nn.module import Module
 from ..optim import Optimizer
 from ..optim.lr_scheduler import LRScheduler
 from ..serialization import load, save
+from ..tensors.copying import copy_state
+from ..tensors.tensor import Tensor
 from .history import History
 
 

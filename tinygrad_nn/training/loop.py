@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from .. import distributed, errors
 from ..distributed import ShardedLoader
-from ..mode import enable_grad
+from ..engine.mode import enable_grad
 from ..nn.module import Module
 from ..optim import Optimizer
 from ..optim.lr_scheduler import LRScheduler, ReduceLROnPlateau

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from .. import distributed, errors
-from .._tensor import Tensor
-from ..backend.devices import CPU
+from ..arrays.devices import CPU
 from ..distributed import ShardedLoader
-from ..mode import no_grad
+from ..engine.mode import no_grad
 from ..nn import BCELoss, CrossEntropyLoss, Module, NLLLoss
 from ..nn.functional import binary_cross_entropy
 from ..nn.utils.modes import restoring_modes
+from ..tensors.tensor import Tensor
 from ..utils.data import Dataset, IterableDataset
 
 Score = Callable[[Any, Any], Any]  # (output, target) -> a mean over the batch.

@@ -7,12 +7,12 @@ from importlib.util import find_spec
 from typing import Any
 
 from .. import distributed
-from .._tensor import Tensor
 from ..distributed import ShardedLoader
-from ..mode import no_grad
+from ..engine.mode import no_grad
 from ..nn.module import Module
 from ..nn.utils import clip_grad_norm_
 from ..optim import Optimizer
+from ..tensors.tensor import Tensor
 from .scores import Score, divisor
 
 Step = Callable[..., list[Any]]  # (*inputs, target) -> each score.

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from ..copying import copy_state
+from ..tensors.copying import copy_state
 from .checkpoint import Run
 from .history import History
 

@@ -9,11 +9,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._tensor import Tensor
-from ..backend.dtypes import int64
-from ..backend.namespace import Array
-from ..creation import as_tensor, tensor
+from ..arrays.dtypes import int64
+from ..arrays.namespace import Array
 from ..errors import require
+from ..tensors.creation import as_tensor, tensor
+from ..tensors.tensor import Tensor
 from ..utils.data.dataset import Dataset, takes_batches
 from .formats import read_cifar, read_idx
 

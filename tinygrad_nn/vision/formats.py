@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..backend.namespace import Array
+from ..arrays.namespace import Array
 
 MAX_BYTES = 2**30  # For one file, unpacked. The largest in these data sets has 47 MB.
 _CIFAR_RECORD = 1 + 3 * 32 * 32

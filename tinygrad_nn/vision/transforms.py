@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from .._tensor import Tensor
-from ..backend.dtypes import uint8
-from ..creation import arange, from_numpy, tensor
+from ..arrays.dtypes import uint8
 from ..errors import ShapeError
 from ..ops.elementwise import where
-from ..sampling import rand, randint
+from ..tensors.creation import arange, from_numpy, tensor
+from ..tensors.sampling import rand, randint
+from ..tensors.tensor import Tensor
 from ..utils.data.dataset import takes_batches
 
 

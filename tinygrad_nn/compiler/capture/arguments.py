@@ -6,9 +6,10 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from ..._tensor import Tensor
-from ...mode import mode
-from ...variable import lay_out, node_of
+from ...engine.mode import mode
+from ...engine.state import node_of
+from ...engine.views import lay_out
+from ...tensors.tensor import Tensor
 from .guards import fingerprint, is_plain
 
 

@@ -12,9 +12,9 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..._tensor import Tensor
-from ...backend.devices import NAMESPACES
+from ...arrays.devices import NAMESPACES
 from ...nn import functional
+from ...tensors.tensor import Tensor
 from . import known
 from .bytecode import Line, catches, lines_of
 from .reach import Reach
@@ -23,11 +23,9 @@ from .reach import Reach
 _REPLAYABLE = tuple(
     f"{known.PACKAGE}.{name}"
     for name in (
-        *("backend", "ops", "nn", "optim", "compiler", "distributions", "_tensor", "variable"),
-        *("graph", "gradients", "backward", "mode", "creation", "sampling", "legacy", "size"),
-        *("row_gradient", "exchange", "errors", "cuda", "accelerator", "training.steps"),
-        *("printing", "training.scores", "autograd.function", "autograd.passes"),
-        "estimators",
+        *("arrays", "engine", "ops", "tensors", "nn", "optim", "compiler", "distributions"),
+        *("errors", "cuda", "accelerator", "autograd.function", "autograd.passes", "estimators"),
+        *("training.steps", "training.scores"),
     )
 )
 # But these read or set the state that host calls advance.

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...backend.devices import device
+from ...arrays.devices import device
 
 _PLAIN = {int, float, complex, bool, str, bytes, type(None), range, device}
 _GONE = (KeyError, AttributeError, ValueError)  # A deleted key, attribute or closure variable.

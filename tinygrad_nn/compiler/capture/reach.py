@@ -19,12 +19,12 @@ from typing import Any
 
 import numpy as np
 
-from ..._tensor import Tensor
-from ...backend.random import Generator
-from ...mode import mode
+from ...arrays.random import Generator
+from ...engine.mode import mode
 from ...nn import Module
 from ...optim import Optimizer
 from ...optim.lr_scheduler import LRScheduler
+from ...tensors.tensor import Tensor
 from . import known
 from .bytecode import ANY
 from .guards import Guards, is_plain

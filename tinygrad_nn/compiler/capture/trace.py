@@ -13,28 +13,28 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..._tensor import Tensor
-from ...backend.cpu import quiet_context
-from ...backend.devices import CPU
-from ...backend.namespace import XP, Rows
-from ...backend.random import default_generator
-from ...backward import seed
+from ...arrays.cpu import quiet_context
+from ...arrays.devices import CPU
+from ...arrays.namespace import XP, by_name
+from ...arrays.random import default_generator
+from ...arrays.sparse import Rows
+from ...engine.graph import now
+from ...engine.hooks import Hook, watching
+from ...engine.mode import mode
+from ...engine.sparse import dense
 from ...errors import require
-from ...gradients import dense
-from ...graph import now
-from ...mode import Hook, mode, watching
 from ...optim.lr_scheduler import LRScheduler
-from ..program import Number, Opaque, leaves, mapped
-from ..tracer import Tracer, Tracing
+from ...optim.optimizer import update
+from ...tensors.backward import gradient_of_loss
+from ...tensors.tensor import Tensor
+from ..program.steps import Number, Opaque, leaves, mapped
 from .bytecode import writes
 from .follow import Follower, is_users
 from .guards import Guards
-from .known import PACKAGE
 from .reach import Reach
+from .tracer import Tracer, Tracing
 
 T = TypeVar("T")
-SEED = "The gradient of the loss with respect to itself"
-_BACKWARD = {f"{PACKAGE}.{name}" for name in ("graph", "ops.nodes", "backward")}
 _CHECKS = ("check_range", "take", "put")  # The steps that raise for some values.
 
 
@@ -149,10 +149,7 @@ class Trace(Hook):
             written = self.context.run(function, xp, *args)
             self.arrays.add(id(written))
             return written
-        caller, origin = sys._getframe(1), getattr(function, "__qualname__", "")
-        if caller.f_back and caller.f_back.f_code is seed.__code__:
-            origin = SEED
-        self._label(tracing, caller.f_globals["__name__"], origin)
+        self._label(tracing, function)
         args, count = mapped(tracing.lift, args), len(tracing.steps)
         self._note_numpy_arrays(args)
         try:
@@ -182,17 +179,19 @@ class Trace(Hook):
             if array.tobytes() != values:
                 self.refuse("it changes a NumPy array after a tensor has used it")
 
-    def _label(self, tracing: Tracing, caller: str, origin: str) -> None:
-        """Say which part of the step the next work is, from the module that asked for it."""
-        section, updating = self.section, caller.startswith(f"{PACKAGE}.optim")
-        if caller in _BACKWARD or origin == SEED:
+    def _label(self, tracing: Tracing, function: Callable[..., Any]) -> None:
+        """Say which part of the step the next work is, and what asked for it."""
+        section, origin = self.section, getattr(function, "__qualname__", "")
+        if mode.in_backward or function is gradient_of_loss:
             section = "backward"
-        elif updating or (section != "forward" and not mode.grad_enabled):
+        elif function is update or (section != "forward" and not mode.grad_enabled):
             section = "update"
         elif origin.endswith(".forward") and section == "update":
             section = "forward"
         self._enter_section(tracing, section)
-        if "<" not in origin and origin[:1] != "_" and origin != "by_name":
+        if function is gradient_of_loss:
+            tracing.label["origin"] = function.__doc__
+        elif "<" not in origin and origin[:1] != "_" and function is not by_name:
             tracing.label["origin"] = origin
 
     def _enter_section(self, tracing: Tracing, section: str) -> None:

@@ -6,8 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from ..._tensor import Tensor
-from ...backend.dtypes import DType
+from ...arrays.dtypes import DType
 from ...errors import ShapeError
 from ...ops import activation
 from ...ops import softmax as normalised
@@ -16,7 +15,8 @@ from ...ops.arguments import numpy_names
 from ...ops.elementwise import Relu, where
 from ...ops.op import Op
 from ...ops.precision import in_float32
-from ...ops.views import in_place
+from ...ops.writes import in_place
+from ...tensors.tensor import Tensor
 
 
 def _activate(op: type[Op], inplace: bool, input: Tensor, *options: float) -> Tensor:

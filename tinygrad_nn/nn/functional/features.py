@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..._tensor import Tensor
-from ...creation import arange
 from ...errors import ShapeError
 from ...ops.apply import apply
 from ...ops.arguments import Dims, check_integers, numpy_names, sizes_of
@@ -13,6 +11,8 @@ from ...ops.elementwise import one_value
 from ...ops.index import check_range
 from ...ops.precision import in_float32
 from ...ops.shape import Pad, along, cat
+from ...tensors.creation import arange
+from ...tensors.tensor import Tensor
 
 _MODES = ("constant", "reflect", "replicate", "circular")
 

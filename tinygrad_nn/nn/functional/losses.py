@@ -8,10 +8,9 @@ from __future__ import annotations
 
 import math
 
-from ..._tensor import Tensor
-from ...backend.namespace import XP, Array
+from ...arrays.namespace import XP, Array
+from ...engine.mode import mode
 from ...errors import ShapeError
-from ...mode import mode
 from ...ops.apply import apply
 from ...ops.arguments import check_integers
 from ...ops.elementwise import minimum
@@ -20,12 +19,14 @@ from ...ops.loss import (
     BinaryCrossEntropy,
     BinaryCrossEntropyWithLogits,
     CrossEntropy,
+    MarginViolation,
     Nll,
-    Shortfall,
     SmoothL1,
 )
 from ...ops.precision import in_float32
-from ...ops.views import broadcasts_to, grids
+from ...ops.views import grids
+from ...ops.writes import broadcasts_to
+from ...tensors.tensor import Tensor
 from .activations import logsigmoid
 
 REDUCTIONS = ("mean", "sum", "none")
@@ -358,7 +359,7 @@ def multi_margin_loss(
         raise ValueError(f"{op}: p must be 1 or 2, not {p}")
     rows, labels, shape = _labelled(op, input, target)
     true = _is_label(op, rows, labels)
-    shortfall = apply(Shortfall, rows, true, float(margin))
+    shortfall = apply(MarginViolation, rows, true, float(margin))
     loss = (shortfall if p == 1 else shortfall.square()).mean(1)
     if weight is not None:
         loss = loss * _by_class(op, true, weight).sum(1)

@@ -7,12 +7,12 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
-from ..._tensor import Tensor
-from ...backend.devices import DeviceLike
-from ...backend.dtypes import DType
-from ...creation import zeros
+from ...arrays.devices import DeviceLike
+from ...arrays.dtypes import DType
 from ...ops import conv
 from ...ops.window import Sizes
+from ...tensors.creation import zeros
+from ...tensors.tensor import Tensor
 from ..functional import pad
 from ..module import Module
 from ..parameter import Parameter, start_uniform

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-from ..._tensor import Tensor
-from ...backend.devices import DeviceLike
-from ...backend.dtypes import DType
-from ...creation import zeros
+from ...arrays.devices import DeviceLike
+from ...arrays.dtypes import DType
 from ...errors import ShapeError
 from ...ops import embedding
+from ...tensors.creation import zeros
+from ...tensors.tensor import Tensor
 from .. import init
 from ..module import Module
 from ..parameter import Parameter

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ..._tensor import Tensor
-from ...backend.devices import DeviceLike
-from ...backend.dtypes import DType
+from ...arrays.devices import DeviceLike
+from ...arrays.dtypes import DType
 from ...ops.elementwise import relu
+from ...tensors.tensor import Tensor
 from .. import init
 from ..basic import Linear
 from ..module import Module

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import ClassVar
 
-from ..._tensor import Tensor
-from ...backend.devices import DeviceLike
-from ...backend.dtypes import DType, int64
-from ...creation import Options, ones, zeros
+from ...arrays.devices import DeviceLike
+from ...arrays.dtypes import DType, int64
 from ...errors import ShapeError
 from ...ops import norm
 from ...ops.arguments import sizes_of
+from ...tensors.creation import Options, ones, zeros
+from ...tensors.tensor import Tensor
 from .. import init
 from ..module import Module
 from ..parameter import Parameter

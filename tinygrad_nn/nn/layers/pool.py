@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..._tensor import Tensor
 from ...ops import pool
 from ...ops.window import Sizes
+from ...tensors.tensor import Tensor
 from ..module import Module
 
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import itertools
 from typing import Any, ClassVar, TypeAlias
 
-from ..._tensor import Tensor
-from ...backend.devices import DeviceLike
-from ...backend.dtypes import DType
-from ...creation import zeros
+from ...arrays.devices import DeviceLike
+from ...arrays.dtypes import DType
 from ...errors import ShapeError
 from ...ops.dropout import dropout
 from ...ops.recurrent import recur
 from ...ops.shape import cat, stack
+from ...tensors.creation import zeros
+from ...tensors.tensor import Tensor
 from ..module import Module
 from ..parameter import Parameter, start_uniform
 from ..utils.rnn import PackedSequence

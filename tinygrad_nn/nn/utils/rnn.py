@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._tensor import Tensor
-from ...creation import tensor
 from ...errors import ShapeError
 from ...ops.shape import cat
+from ...tensors.creation import tensor
+from ...tensors.tensor import Tensor
 
 _LENGTHS = "the lengths of a packed sequence"  # Why a compiled step that packs runs eagerly.
 

@@ -7,11 +7,11 @@ import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from ..._tensor import Tensor
-from ...creation import zeros
-from ...mode import no_grad
+from ...engine.mode import no_grad
 from ...ops.precision import in_float32, widened
 from ...ops.shape import stack
+from ...tensors.creation import zeros
+from ...tensors.tensor import Tensor
 
 
 def _listed(op: str, parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:

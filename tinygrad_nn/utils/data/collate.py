@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..._tensor import Tensor
-from ...creation import tensor
 from ...errors import ShapeError
 from ...ops.shape import stack
+from ...tensors.creation import tensor
+from ...tensors.tensor import Tensor
 
 
 def default_collate(batch: Sequence[Any]) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
-from ...backend.random import Generator
+from ...arrays.random import Generator
 from .collate import default_collate, default_convert
 from .dataset import IterableDataset, takes_batches
 from .sampler import BatchSampler, RandomSampler, SequentialSampler

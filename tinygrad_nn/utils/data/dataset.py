@@ -8,11 +8,11 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
-from ..._tensor import Tensor
-from ...backend.random import Generator
-from ...creation import tensor
+from ...arrays.random import Generator
 from ...errors import ShapeError
-from ...sampling import randperm
+from ...tensors.creation import tensor
+from ...tensors.sampling import randperm
+from ...tensors.tensor import Tensor
 
 T = TypeVar("T", covariant=True)
 

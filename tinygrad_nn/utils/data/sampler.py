@@ -6,10 +6,10 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, Generic, TypeVar
 
-from ...backend.dtypes import float64
-from ...backend.random import Generator
-from ...creation import tensor
-from ...sampling import multinomial, randint, randperm
+from ...arrays.dtypes import float64
+from ...arrays.random import Generator
+from ...tensors.creation import tensor
+from ...tensors.sampling import multinomial, randint, randperm
 
 T = TypeVar("T", covariant=True)
 _DRAWS = 4096  # So many at a time, since a sampler may be asked for more than memory can hold.

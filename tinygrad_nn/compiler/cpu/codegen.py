@@ -1,0 +1,239 @@
+"""Writing a loop as a kernel.
+
+Sizes, strides and constants go in the kernel's table and not in its text, so that one compiled
+kernel serves every layer that has the same formula.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...arrays.dtypes import DType, float64, int64
+from ..program.access import Access
+from ..program.loops import Loop
+from ..program.members import PREDICATES, REDUCTIONS, SERIES, Member
+from ..program.steps import Buffer, Number
+from .launch import Address, Launch, shares
+from .machine import LANES, THREADS
+
+
+class Picked(NamedTuple):
+    """Makes a loop of two axes visit only some rows: `size` of them, at `ids` in the `tables`."""
+
+    size: Address
+    ids: Address
+    tables: Collection[Buffer]
+    most: int
+
+
+class Value(NamedTuple):
+    name: str
+    dtype: DType
+
+
+def _type(dtype: DType) -> str:
+    return "bool_" if dtype.kind == "b" else dtype.name
+
+
+def _overwrites(loop: Loop, written: Collection[Access]) -> list[tuple[Buffer, Buffer]]:
+    """Each turn stores last, so a result can take the place of an operand that lies as it does."""
+    whole = [
+        (buffer, x)
+        for buffer, (x, *others) in loop.accesses.items()
+        if buffer and not others and buffer.nbytes == loop.size * x.dtype.itemsize
+    ]
+    results = [(buffer, x) for buffer, x in whole if x in written]
+    return [(new, old) for new, x in results for old, y in whole if x._replace(buffer=old) == y]
+
+
+class Kernel:
+    """Only the `needed` buffers are stored. The values of the others stay in registers."""
+
+    def __init__(
+        self, loop: Loop, needed: Collection[Buffer], picked: Picked | None = None
+    ) -> None:
+        self.sizes, self.picked = loop.sizes, picked
+        self.rank = len(self.sizes)
+        # How many lanes of a vector are real: a constant if it can be, or else a variable.
+        self.count = str(LANES) if self.sizes[-1] % LANES == 0 else "count"
+        if self.sizes[-1] <= 4 and loop.size > 4096:  # As in an RGB image: gather no spare lanes.
+            self.count = str(self.sizes[-1])
+        self.words: list[Any] = list(self.sizes)  # The table, which the kernel calls `t`.
+        self.slots: dict[Access, int] = {}  # Where in it each operand's start and strides are.
+        # For the slot of each partial result: the words that say what to clear, and its size.
+        self.partial: dict[int, tuple[int, int]] = {}
+        # Lines that run once, before each row, for each vector, and after each row.
+        self.once: list[str] = []
+        self.before: list[str] = []
+        self.body: list[str] = []
+        self.after: list[str] = []
+        self.values: dict[Any, Value] = {}
+        self.names = 0
+        if picked:
+            self.words += [picked.size, picked.ids]
+        written = {}
+        for member in loop.members:
+            if member.name in REDUCTIONS:
+                self._reduce(member)
+            else:
+                written[member.target] = self.values[member.target] = self._compute(member)
+        for access, value in written.items():
+            if access.buffer in needed:
+                self._store(self.body, access, value, self.count)
+        self.overwrites = [] if picked else _overwrites(loop, written)
+        series = sum(member.name in SERIES for member in loop.members)
+        rows = picked.most if picked else loop.size // self.sizes[-1]
+        vectors = rows * math.ceil(self.sizes[-1] / LANES)
+        self.cycles = vectors * (len(self.body) + 2 * len(self.slots) + 10 * series)  # A guess.
+
+    def _let(self, lines: list[str], text: str, dtype: DType) -> Value:
+        self.names += 1
+        lines.append(f"v{self.names} = {text}")
+        return Value(f"v{self.names}", dtype)
+
+    def _word(self, word: Any) -> int:
+        self.words.append(word)
+        return len(self.words) - 1
+
+    def _slot(self, access: Access) -> int:
+        if access not in self.slots:
+            start = Address(access.buffer, access.offset) if access.buffer else access.offset
+            self.slots[access] = self._word(start)
+            self.words += access.strides(self.sizes)
+        return self.slots[access]
+
+    def _address(self, access: Access) -> tuple[str, str]:
+        """The address of this turn's first element, and the stride if they are not side by side."""
+        slot, stride = self._slot(access), access.strides(self.sizes)[-1]
+        position = [f"i{axis}" for axis in range(self.rank - 1)] + ["j"] * bool(stride)
+        if self.picked and access.buffer in self.picked.tables:
+            position[0] = "row"
+        place = "(" + "".join(f"{name}, " for name in position) + ")"
+        apart = stride not in (0, access.dtype.itemsize) or not access.buffer
+        address = f"at(t, {slot}, {place})" if position else f"word(t, {slot})"
+        return address, f"word(t, {slot + self.rank})" if apart else ""
+
+    def _constant(self, value: float, dtype: DType) -> Value:
+        with np.errstate(over="ignore"):
+            bits = np.array(value).astype(dtype).tobytes().ljust(8, b"\0")
+        slot = self._word(int(np.frombuffer(bits, int64)[0]))
+        return self._let(self.once, f"spread({_type(dtype)}, t + {8 * slot})", dtype)
+
+    def _read(self, x: Any, dtype: DType) -> Value:
+        if type(x) is Number:
+            text = f"spread(float64, word(t, {self._word(x)}))"
+            return self._let(self.once, f"cast({_type(dtype)}, {text})", dtype)
+        if type(x) is not Access:
+            return self._constant(x, dtype)
+        if x not in self.values:
+            self.values[x] = self._load(x)
+        return self._cast(self.body, self.values[x], dtype)
+
+    def _load(self, x: Access) -> Value:
+        if not x.buffer:
+            address, stride = self._address(x)
+            return self._let(self.body, f"counting({address}, {stride})", x.dtype)
+        if not x.strides(self.sizes)[-1]:  # The same all along a row.
+            address, _ = self._address(x)
+            return self._let(self.before, f"spread({_type(x.dtype)}, {address})", x.dtype)
+        return self._let(self.body, self._vector(x, self.count), x.dtype)
+
+    def _vector(self, access: Access, count: str) -> str:
+        (address, stride), kind = self._address(access), _type(access.dtype)
+        if stride:
+            return f"gather({kind}, {address}, {stride}, {count})"
+        return f"load({kind}, {address}, {count})"
+
+    def _cast(self, lines: list[str], value: Value, dtype: DType) -> Value:
+        if value.dtype == dtype:
+            return value
+        return self._let(lines, f"cast({_type(dtype)}, {value.name})", dtype)
+
+    def _compute(self, member: Member) -> Value:
+        value, *others = map(self._read, member.operands, member.operand_dtypes)
+        if member.name != "assign":
+            function = "fabs" if member.name == "abs" else member.name
+            text = f"{function}({', '.join(x.name for x in (value, *others))})"
+            dtype = np.dtype(bool) if member.name in PREDICATES else member.dtype
+            value = self._let(self.body, text, dtype)
+        return self._cast(self.body, value, member.target.dtype)
+
+    def _store(self, lines: list[str], access: Access, value: Value, count: str) -> None:
+        address, stride = self._address(access)
+        if stride:
+            lines.append(f"scatter({value.name}, {address}, {stride}, {count})")
+        else:
+            lines.append(f"store({value.name}, {address}, {count})")
+
+    def _reduce(self, member: Member) -> None:
+        """Along a row, in a register. Across rows, in this thread's own float64 partial results."""
+        (combine, neutral), target = REDUCTIONS[member.name], member.target
+        along_rows = not target.strides(self.sizes)[-1]
+        dtype = member.dtype if along_rows and self.sizes[-1] <= 4096 else float64
+        value, lines, count = self._read(member.operands[0], dtype), self.body, self.count
+        if along_rows:
+            total = self._reduce_row(value, combine, neutral)
+            value, lines, count = self._cast(self.after, total, target.dtype), self.after, "1"
+        if not member.by_row:
+            self._clear_partial(target, neutral)
+            old = self._vector(target, count)
+            value = self._let(lines, f"{combine}({old}, {value.name})", float64)
+        self._store(lines, target, value, count)
+
+    def _reduce_row(self, value: Value, combine: str, neutral: float) -> Value:
+        """Each lane keeps a total of its own, and they are combined after the row."""
+        nothing = self._constant(neutral, value.dtype).name
+        total, term = self._let(self.before, nothing, value.dtype).name, value.name
+        if self.count != str(LANES):
+            term = f"where(first({self.count}), {term}, {nothing})"
+        self.body.append(f"{total} = {combine}({total}, {term})")
+        return self._let(self.after, f"{combine}_across({total})", value.dtype)
+
+    def _clear_partial(self, target: Access, neutral: float) -> None:
+        assert target.buffer
+        slot, start, size = self._slot(target), self._word(Address(target.buffer)), self._word(0)
+        self.partial[slot] = start, target.buffer.strides[0]
+        nothing = self._constant(neutral, float64).name
+        span = f"word(t, {start}), word(t, {start}) + word(t, {size}), {8 * LANES}"
+        self.once += [f"for k in range({span}):", f"    store({nothing}, k, {LANES})"]
+
+    def source(self) -> str:
+        lines, inner = [f"    {line}" for line in self.once], self.rank - 1
+        for axis in range(inner):
+            size = "peek(word(t, 2))" if self.picked else f"word(t, {axis})"
+            lines.append(f"{'    ' * (axis + 1)}for i{axis} in range({size}):")
+        row = ["row = word(word(t, 3), i0)"] * bool(self.picked) + self.before
+        row.append(f"for j in range(0, word(t, {inner}), {LANES}):")
+        row += [f"    count = word(t, {inner}) - j"] * (self.count == "count")
+        row += [f"    {line}" for line in self.body or ["pass"]] + self.after
+        lines += ["    " * self.rank + line for line in row]
+        return "def kernel(t):\n" + "\n".join(lines) + "\n"
+
+    def _split(self) -> tuple[int, list[range]]:
+        """The axis that the threads divide, and their shares of it."""
+        outer = range(0 if self.picked else self.rank - 1)
+        if not outer:
+            return self.rank - 1, shares(self.sizes[-1], self.cycles, 2 * LANES)
+        even = (a for a in outer if self.sizes[a] % THREADS == 0 or self.sizes[a] > 4 * THREADS)
+        axis = next(even, max(outer, key=self.sizes.__getitem__))
+        return axis, shares(self.sizes[axis], self.cycles)
+
+    def launch(self) -> Launch:
+        axis, spans = self._split()
+        tables = []
+        for part, span in enumerate(spans):
+            table = list(self.words)
+            table[axis] = len(span)
+            for slot in self.slots.values():
+                table[slot] += span.start * table[slot + 1 + axis]
+            for slot, (cleared, size) in self.partial.items():
+                table[slot] += part * size
+                table[cleared] += part * size
+                # The last part also clears the partial results of threads that have no share.
+                table[cleared + 1] = size * (THREADS - part if span is spans[-1] else 1)
+            tables.append(table)
+        return Launch(self.source(), tables, self.overwrites)

@@ -1,0 +1,109 @@
+"""Sums of table rows, and an optimizer's update of only the rows that have a gradient."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ...arrays.dtypes import float32, float64, int64
+from ..program.loops import Loop
+from ..program.members import member_of
+from ..program.schedule import Schedule
+from ..program.steps import Ref, Step
+from .codegen import Kernel, Picked
+from .launch import Address, Launch, constant, shares, temporary
+from .machine import LANES
+from .team import fixed
+
+_LONG = 2**15  # Terms, above which the totals are kept in float64, though that is slower.
+
+
+def add(schedule: Schedule, step: Step) -> bool:
+    """Schedule a step, if it is one of the two. Their indices were checked by an earlier step."""
+    if step.name == "add_rows" and _fits(*step.args):
+        for launch in _add_rows(*step.args):
+            schedule.append(launch, step.reads, step.writes, checked=True)
+        return True
+    return step.name == "update_rows" and _update_rows(schedule, step)
+
+
+def _fits(out: Ref, ids: Ref, source: Ref, picks: Ref, weights: Ref | None) -> bool:
+    if any(x.dtype != float32 or x.strides[1] != 4 or 0 in x.shape for x in (out, source)):
+        return False
+    return ids.dtype == picks.dtype == int64 and (weights is None or weights.dtype == float32)
+
+
+def _vector(x: Ref, offset: int = 0) -> list[Any]:
+    return [Address(x.buffer, x.offset + offset), x.strides[0]]
+
+
+def _add_rows(out: Ref, ids: Ref, *terms: Any) -> list[Launch]:
+    """The kernel adds one by one, so a row that gets very many terms would drift in float32."""
+    if ids.shape[0] <= max(_LONG, out.shape[0]):
+        return [_add_into(out, ids, *terms)]
+    wide = temporary(float64, *out.shape).whole()
+    return [_copy(out, wide), _add_into(wide, ids, *terms), _copy(wide, out)]
+
+
+def _copy(source: Ref, target: Ref) -> Launch:
+    member = member_of(Step("assign", (source,), out=target))
+    assert member
+    return Kernel(Loop(member), {target.buffer}).launch()
+
+
+def _add_into(out: Ref, ids: Ref, source: Ref, picks: Ref, weights: Ref | None) -> Launch:
+    """The threads divide the columns, so that no two add to one place."""
+    scales = [constant(np.ones(1, float32)), 0] if weights is None else _vector(weights)
+    count, width = ids.shape[0], out.shape[1]
+    tables = []
+    for span in shares(width, count * width / 2, 2 * LANES):
+        targets = _vector(out, out.dtype.itemsize * span.start) + _vector(ids)
+        sources = _vector(source, 4 * span.start) + _vector(picks)
+        tables.append([*targets, *sources, *scales, count, len(span)])
+    return Launch(fixed(f"add_rows({out.dtype.itemsize})"), tables)
+
+
+def _one_loop(steps: list[Step], width: int) -> Loop | None:
+    """The steps as one loop over rows of this width, if they all fit in one."""
+    loop = None
+    for member in map(member_of, steps):
+        if member is None or (loop and not loop.accepts(member)):
+            return None
+        if loop:
+            loop.add(member)
+        else:
+            loop = Loop(member)
+            loop.cuts.add(width)
+    return loop
+
+
+def _update_rows(schedule: Schedule, step: Step) -> bool:
+    """Find the distinct rows, sum each one's gradient from zero, and apply the rule to those."""
+    _, grad, arrays, _ = step.args
+    (count,), width = grad.ids.shape, grad.shape[1]
+    if not step.body or not count:
+        return False
+    # The rule was traced on two rows, after a first step that made their gradient as zeros.
+    total = step.body[0].out
+    assert total is not None
+    clear, rule = _one_loop(step.body[:1], width), _one_loop(step.body[1:], width)
+    found, places, size = (temporary(int64, n) for n in (count + 1, count, 1))
+    terms = total, places.whole(), grad.source, grad.picks, grad.weights
+    if not clear or not rule or grad.ids.dtype != int64 or not _fits(*terms):
+        return False
+    most = min(count, grad.shape[0])
+    total.buffer.shape = most, width
+
+    seen = constant(np.zeros(grad.shape[0], int64))
+    words = [*_vector(grad.ids), count, seen, Address(found), Address(places), Address(size)]
+    tables = [x.buffer for x in arrays]
+    picked = Picked(Address(size), Address(found), tables, most)
+    for launch in (
+        Launch(fixed("distinct"), [words]),
+        Kernel(clear, {total.buffer}, picked).launch(),
+        *_add_rows(total.buffer.whole(), *terms[1:]),
+        Kernel(rule, set(tables), picked).launch(),
+    ):
+        schedule.append(launch, step.reads, [*tables, found], checked=True)
+    return True

@@ -1,0 +1,174 @@
+"""Writing a program out as straight-line Python, and making that a function."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...arrays.sparse import Rows
+from .passes import Plan
+from .steps import Buffer, Number, Opaque, Ref, Step, leaves
+
+OPERATORS = {
+    "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "matmul": "@", "equal": "==",
+    "not_equal": "!=", "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=",
+    "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^", "right_shift": ">>",
+}  # fmt: skip
+
+
+class Source:
+    """`text` defines `step`, which needs the names in `scope`."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.scope = {"xp": plan.xp, "np": np, "inf": np.inf, "nan": np.nan, "Rows": Rows}
+        self.lines: list[str] = []
+        self.local = set(plan.inputs)  # The buffers that are variables of the function so far.
+        self.section, self.origin = "", ("", 0)  # What the latest comments have announced.
+        last_use = {b: i for i, step in enumerate(plan.steps) for b in (*step.reads, *step.writes)}
+        for i, step in enumerate(plan.steps):
+            if type(step) is Step:
+                self._headings(step)
+                self._step(step)
+            else:
+                self._loops(step)
+            self._release([b for b in dict.fromkeys(step.reads) if last_use[b] == i])
+        self.lines += ["", f"return {self._text(tuple(plan.outputs))}"]
+        older = [*plan.inputs, *(buffer for buffer in last_use if buffer.kind == "state")]
+        legend = [f"# {buffer.name}: {_describe(buffer)}" for buffer in older]
+        head = f"def step({', '.join(buffer.name for buffer in plan.inputs)}):\n"
+        self.text = head + "".join(f"    {line}".rstrip() + "\n" for line in legend + self.lines)
+
+    def _headings(self, step: Step) -> None:
+        if step.section != self.section:
+            self.section = step.section
+            self.lines += ["", f"# ---- {step.section} ----"]
+        if step.origin and (step.origin, step.call) != self.origin:
+            self.origin = step.origin, step.call
+            self.lines.append(f"# {step.origin}")
+
+    def _release(self, done: list[Buffer]) -> None:
+        if names := [buffer.name for buffer in done if buffer in self.local and not buffer.lasts]:
+            self.lines.append(f"del {', '.join(names)}")
+
+    def _step(self, step: Step) -> None:
+        line = self._statement(step)
+        shapes = [str(ref.shape) for ref in leaves((step.out, step.results), Ref)]
+        self.lines.append(f"{line}  # {', '.join(shapes)}" if shapes else line)
+
+    def _statement(self, step: Step) -> str:
+        self.local.update(ref.buffer for ref in leaves(step.results, Ref))
+        args = [self._text(x) for x in step.args]
+        args += [f"{name}={self._text(x)}" for name, x in step.kwargs.items()]
+        if step.name == "assign" and self.plan.xp.library is not np:  # It minds overlaps.
+            line = f"xp.assign({self._text(step.out)}, {args[0]})"
+        elif step.name == "assign":
+            target = self._text(step.out)
+            line = f"{target}{'' if target[-1] == ']' else '[...]'} = {args[0]}"
+        elif step.name == "host":
+            line = f"{args[0]}({', '.join(args[1:])})"
+        else:
+            out = [] if step.out is None else [f"out={self._text(step.out)}"]
+            line = f"xp.{step.name}({', '.join(args + out)})"
+            if type(step.results) is Ref and not step.results.shape and self.plan.xp.library is np:
+                line = f"np.asarray({line})"
+        if step.results not in (None, []):
+            line = f"{self._text(step.results, '_')} = {line}"
+        return line
+
+    def _loops(self, loops: Any) -> None:
+        """A run of compiled loops. It is handed the arrays and numbers that vary."""
+        arrays = {buffer: self._array(buffer) for buffer in (*loops.reads, *loops.writes)}
+        varying = [buffer for buffer, array in arrays.items() if array is None]
+        run = loops.link(arrays, varying)
+        given = f"{self._text([b.whole() for b in varying])}, {self._text(loops.numbers)}"
+        self.lines.append(f"{self._stored(run, 'loops')}({given})")
+
+    def _array(self, buffer: Buffer) -> Any:
+        return self.plan.arrays.get(buffer, buffer.array)
+
+    def _name(self, buffer: Buffer) -> str:
+        """A buffer's name. One that has no memory of its own yet gets a line that allocates it."""
+        if (array := self._array(buffer)) is not None:
+            self.scope[buffer.name] = array
+        elif buffer not in self.local:
+            self.local.add(buffer)
+            order = sorted(range(len(buffer.shape)), key=lambda axis: -buffer.strides[axis])
+            shape = tuple(buffer.shape[axis] for axis in order)
+            made = f"xp.empty({shape}, {self._text(buffer.dtype)})"
+            if order != sorted(order):
+                made += f".transpose({tuple(map(order.index, range(len(order))))})"
+            self.lines.append(f"{buffer.name} = {made}")
+        return buffer.name
+
+    def _text(self, x: Any, none: str = "None") -> str:
+        if type(x) is Ref:
+            return x.text.format(self._name(x.buffer))
+        if type(x) is Number:
+            return x.name
+        if isinstance(x, tuple | list):
+            parts = ", ".join(self._text(part, none) for part in x)
+            return f"{'Rows' * (type(x) is Rows)}({parts}{',' * (len(x) == 1)})"
+        if x is None:
+            return none
+        if type(x) in (bool, int, float, str, slice, type(...)):
+            return repr(x)
+        if isinstance(x, np.dtype) or (isinstance(x, type) and issubclass(x, np.generic)):
+            return f"np.{np.dtype(x)}"
+        if type(x) is Opaque:
+            plain = type(x.value) in (str, int, type(None))
+            return repr(x.value) if plain else self._stored(x.value, x.name)
+        owner = type(x.__self__).__name__.lower() if hasattr(x, "__self__") else ""
+        return self._stored(x, f"{owner}_{getattr(x, '__name__', type(x).__name__).strip('_<>')}")
+
+    def _stored(self, x: Any, stem: str) -> str:
+        """A name for an object. Buffers' names never end in an underscore."""
+        stem = stem.strip("_") if stem.isidentifier() else "value"
+        names = (f"{stem}{n or ''}_" for n in itertools.count())
+        return next(name for name in names if self.scope.setdefault(name, x) is x)
+
+
+class Listing(Source):
+    """The same program for a reader: operators, new arrays for results, and no planned memory."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.writes = collections.Counter(b for step in plan.steps for b in step.writes)
+        super().__init__(plan)
+
+    def _release(self, done: list[Buffer]) -> None:
+        """Freeing memory early is of no interest to a reader."""
+
+    def _statement(self, step: Step) -> str:
+        out, symbol = step.out, OPERATORS.get(step.name)
+        if out is None or step.kwargs:
+            return super()._statement(step)
+        buffer, args = out.buffer, [self._text(x) for x in step.args]
+        new = buffer.kind == "temporary" and buffer not in self.local and out.text == "{}"
+        if step.name == "assign":
+            if not (new and not buffer.shape and type(step.args[0]) in (int, float)):
+                return super()._statement(step)
+            value = f"xp.full((), {args[0]}, {self._text(buffer.dtype)})"
+        elif new and (buffer.shape or self.writes[buffer] == 1):  # A scalar cannot be written to.
+            value = f" {symbol} ".join(args) if symbol else f"xp.{step.name}({', '.join(args)})"
+        elif symbol in ("+", "-", "*", "/", "^") and out.text == "{}" and args[0] == buffer.name:
+            return f"{args[0]}{'[...]' * (buffer.kind == 'state')} {symbol}= {args[1]}"
+        else:
+            return super()._statement(step)
+        self.local.add(buffer)
+        return f"{buffer.name} = {value}"
+
+
+def _describe(buffer: Buffer) -> str:
+    array, text = buffer.array, f"{buffer.shape} {buffer.dtype}"
+    shown = buffer.name.startswith("constant") and type(array) is np.ndarray and array.size <= 8
+    return f"{text}, {np.asarray(array).tolist()}" if shown else text
+
+
+def build(plan: Plan) -> Callable[..., Any]:
+    source = Source(plan)
+    exec(compile(source.text, "<compiled step>", "exec"), source.scope)
+    return source.scope.pop("step")  # type: ignore[no-any-return]

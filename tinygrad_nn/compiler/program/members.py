@@ -1,0 +1,143 @@
+"""Members: the steps that a fused loop can do, each as what it does to one element."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ...arrays.dtypes import DType
+from .access import Access, access_of, merged
+from .steps import Number, Ref, Step
+
+_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+PREDICATES = (*_COMPARISONS, "isnan")  # These give bools, whatever they are computed in.
+# The kinds of dtype (float, signed, unsigned, bool) on which a kernel can compute each function.
+KINDS = {
+    **dict.fromkeys(("assign", "where", *_COMPARISONS), "fiub"),
+    **dict.fromkeys(("add", "subtract", "multiply", "maximum", "minimum"), "fiu"),
+    **dict.fromkeys(("divide", "negative", "sqrt", "abs", "floor", "ceil", "rint"), "f"),
+    **dict.fromkeys(("clip", "isnan", "exp", "log", "tanh"), "f"),
+    **dict.fromkeys(("bitwise_and", "bitwise_or", "bitwise_xor", "invert"), "iub"),
+    "right_shift": "u",
+}
+SERIES = ("exp", "log", "tanh")  # float32 only.
+REDUCTIONS = {"sum": ("add", 0.0), "max": ("maximum", -math.inf), "min": ("minimum", math.inf)}
+_DTYPES = set(map(np.dtype, ("bool", "uint8", "uint32", "int32", "int64", "float32", "float64")))
+MOST_AXES = 6
+_LARGEST_PARTIAL = 2**18  # In bytes: the result of a reduction of which each thread has a copy.
+
+
+@dataclass
+class Member:
+    """target = name(*operands), computed in `dtype`."""
+
+    name: str
+    operands: list[Any]
+    target: Access
+    dtype: DType
+    size: int
+    call: int
+
+    @property
+    def reads(self) -> list[Access]:
+        return [x for x in self.operands if type(x) is Access]
+
+    @property
+    def operand_dtypes(self) -> list[DType]:
+        """What each operand is cast to."""
+        dtypes = [self.dtype] * len(self.operands)
+        return [np.dtype(bool), *dtypes[1:]] if self.name == "where" else dtypes
+
+    def cuts(self) -> set[int]:
+        return {self.size}.union(*(x.cuts() for x in (*self.reads, self.target)))
+
+    @property
+    def by_row(self) -> bool:
+        """Whether it reduces only the innermost axis, so a row's result is final at its end."""
+        reduced = [stride == 0 for _, stride in self.target.walk]
+        one_axis = len(reduced) > 1 and reduced[-1] and min(self.cuts()) == self.target.walk[-1][0]
+        return self.name in REDUCTIONS and one_axis and not any(reduced[:-1])
+
+
+def member_of(step: Step) -> Member | None:
+    """A step as a member of a loop, if a kernel can do it."""
+    target = step.out or step.results
+    if type(target) is not Ref or 0 in target.shape or target.dtype not in _DTYPES:
+        return None
+    if step.name == "arange":
+        return _arange(step, target)
+    member = _reduction(step, target) if step.name in REDUCTIONS else _elementwise(step, target)
+    if member is None or len(member.cuts()) > MOST_AXES:
+        return None
+    if member.name in REDUCTIONS and not member.by_row and target.buffer.nbytes > _LARGEST_PARTIAL:
+        return None
+    return None if any(map(member.target.collides, member.reads)) else member
+
+
+def _arange(step: Step, target: Ref) -> Member | None:
+    if len(step.args) != 1 or target.dtype.kind not in "iu":
+        return None
+    counter = Access(None, 0, merged([(target.shape[0], 1)]), np.dtype("int64"))
+    return _member(step, "assign", [counter], target, target.dtype, leader=target)
+
+
+def _reduction(step: Step, target: Ref) -> Member | None:
+    """The target is broadcast to the operand's shape, so each element meets its own total."""
+    x, axes = step.args[0], step.args[1] if len(step.args) > 1 else step.kwargs.get("axis")
+    if target.dtype.kind != "f" or x.dtype != target.dtype or 0 in x.shape:
+        return None
+    if step.kwargs.keys() - {"axis", "keepdims"}:
+        return None
+    rank = len(x.shape)
+    reduced = range(rank) if axes is None else [a % rank for a in np.atleast_1d(axes).astype(int)]
+    keeps_axes = len(target.shape) == rank
+    kept = iter(s for i, s in enumerate(target.strides) if not (keeps_axes and i in reduced))
+    strides = tuple(0 if i in reduced else next(kept) for i in range(rank))
+    name = step.name if math.prod(x.shape) > math.prod(target.shape) else "assign"
+    totals = replace(target, shape=x.shape, strides=strides)
+    return _member(step, name, [x], totals, target.dtype, leader=x)
+
+
+def _elementwise(step: Step, target: Ref) -> Member | None:
+    if step.kwargs or not all(type(x) in (Ref, Number, bool, int, float) for x in step.args):
+        return None
+    dtype = target.dtype
+    if step.name in PREDICATES:
+        dtype = np.result_type(*(getattr(x, "dtype", getattr(x, "value", x)) for x in step.args))
+    if not _supported(step.name, step.args, dtype):
+        return None
+    return _member(step, step.name, step.args, target, dtype, leader=target)
+
+
+def _member(
+    step: Step, name: str, operands: Sequence[Any], target: Ref, dtype: DType, leader: Ref
+) -> Member:
+    """The loop takes its axes in the order in which those of the `leader` lie in memory."""
+    shape = leader.shape
+    order = sorted(range(len(shape)), key=lambda axis: -abs(leader.strides[axis]))
+    accesses = [access_of(x, shape, order) if type(x) is Ref else x for x in operands]
+    written = access_of(target, shape, order)
+    return Member(name, accesses, written, dtype, math.prod(shape), step.call)
+
+
+def _supported(name: str, operands: Sequence[Any], dtype: DType) -> bool:
+    if dtype not in _DTYPES or dtype.kind not in KINDS.get(name, ""):
+        return False
+    if name in SERIES and dtype != np.float32:
+        return False
+    if name == "right_shift" and operands[1] not in range(8 * dtype.itemsize):
+        return False
+    for x in operands:
+        if type(x) is Ref:
+            # A float that does not fit in an integer gives what NumPy gives only through NumPy.
+            if x.dtype not in _DTYPES or (x.dtype.kind == "f" and dtype.kind in "iu"):
+                return False
+        elif dtype.kind in "iu":
+            value = getattr(x, "value", x)
+            if type(value) is float or not np.iinfo(dtype).min <= value <= np.iinfo(dtype).max:
+                return False
+    return True

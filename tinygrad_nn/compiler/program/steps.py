@@ -1,0 +1,156 @@
+"""What a trace leaves behind: a list of steps on strided views of buffers."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from ...arrays.dtypes import DType
+from ...arrays.namespace import XP, Array, Shape
+from ...engine.hooks import escape
+
+# The `xp` functions that write to one of their arguments, and which.
+MUTATES = {"put": 0, "add_at": 0, "add_rows": 0, "minus_one_at": 0, "update_rows": 2}
+
+
+@dataclass(eq=False, slots=True)
+class Buffer:
+    """One array's memory.
+
+    An "input" is handed in on each call; "state" is older than the call, and the same each time; a
+    "result" is returned by a function; a "temporary" is written into memory that the program gives.
+    """
+
+    name: str
+    kind: Literal["input", "state", "result", "temporary"]
+    shape: Shape
+    strides: Shape
+    dtype: DType
+    array: Array | None = None  # The state itself, or a temporary's place in the arena.
+    escapes: bool = False  # Whether it outlives the call, so that each call needs a new one.
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def lasts(self) -> bool:
+        """Whether a write to it can be seen after the call."""
+        return self.escapes or self.kind in ("input", "state")
+
+    def whole(self) -> Ref:
+        return Ref(self, 0, self.shape, self.strides, self.dtype)
+
+
+@dataclass(eq=False, slots=True)
+class Ref:
+    """A view of a buffer. `text` is the Python that cuts it, with {} for the buffer's name."""
+
+    buffer: Buffer
+    offset: int  # In bytes, as the strides are.
+    shape: Shape
+    strides: Shape
+    dtype: DType
+    text: str = "{}"
+
+
+@dataclass(eq=False, slots=True)
+class Number:
+    """A number that a host call gives afresh on each replay, such as a learning rate."""
+
+    name: str
+    value: float
+
+
+def _computed(function: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
+    """Python's arithmetic on a Number works, but its result would be frozen into the trace."""
+
+    def method(self: Number, *others: Any) -> Any:
+        if not all(isinstance(x, int | float | Number) for x in others):
+            return NotImplemented
+        escape("arithmetic on the learning rate in an optimizer's update(); do that in numbers()")
+        operands = (*others, self) if reflected else (self, *others)
+        return function(*(getattr(x, "value", x) for x in operands))
+
+    return method
+
+
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
+    setattr(Number, f"__r{_name}__", _computed(getattr(operator, _name), reflected=True))
+    setattr(Number, f"__{_name}__", _computed(getattr(operator, _name)))
+for _name in ("neg", "abs", "eq", "lt", "le", "gt", "ge"):
+    setattr(Number, f"__{_name}__", _computed(getattr(operator, _name)))
+for _kind in (bool, int, float):
+    setattr(Number, f"__{_kind.__name__}__", _computed(_kind))
+
+
+@dataclass(eq=False, slots=True)
+class Opaque:
+    """An argument of a host call, to be passed as the very object that it is."""
+
+    name: str
+    value: Any
+
+
+@dataclass(eq=False, slots=True)
+class Step:
+    """One call: `results = xp.name(*args)`, or `xp.name(*args, out=out)`.
+
+    Two names are not xp's: "assign" copies args[0] into `out`, and "host" calls args[0].
+    """
+
+    name: str
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    out: Ref | None = None
+    results: Any = None
+    section: str = ""  # Forward, backward or update.
+    origin: str = ""  # The op or rule that it is part of.
+    call: int = 0  # Steps from one run of a rule share this number.
+    in_order: bool = False  # For "host": whether it must wait for all earlier writes to state.
+    body: list[Step] = field(default_factory=list)  # For "update_rows": the rule, on two rows.
+
+    @property
+    def reads(self) -> list[Buffer]:
+        return [ref.buffer for ref in leaves(self.args, Ref)]
+
+    @property
+    def writes(self) -> list[Buffer]:
+        changed = self.args[MUTATES[self.name]] if self.name in MUTATES else None
+        return [ref.buffer for ref in leaves((self.out, self.results, changed), Ref)]
+
+    @property
+    def acts(self) -> bool:
+        """Whether it must run even if nothing reads what it writes."""
+        return self.name in ("host", "check_range", "take")
+
+
+@dataclass
+class Program:
+    xp: XP
+    fuse: bool
+    inputs: list[Buffer]
+    steps: list[Any]
+    outputs: list[Ref]
+
+
+def leaves(tree: Any, kind: type) -> Iterator[Any]:
+    """The objects of one type in nested tuples and lists."""
+    if type(tree) is kind:
+        yield tree
+    elif isinstance(tree, tuple | list):
+        for branch in tree:
+            yield from leaves(branch, kind)
+
+
+def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
+    """Nested tuples, lists and gradients-by-output, with a function applied to all else."""
+    if isinstance(tree, tuple | list):
+        branches = [mapped(function, branch) for branch in tree]
+        return getattr(tree, "_make", type(tree))(branches)
+    if type(tree) is dict and type(next(iter(tree), None)) is int:
+        return {key: mapped(function, branch) for key, branch in tree.items()}
+    return function(tree)

@@ -1,0 +1,47 @@
+"""`FloatTensor` and its kin, which older PyTorch code makes its tensors with."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..arrays import devices, dtypes
+from ..engine.state import TensorState
+from . import creation
+from .size import Size
+
+if TYPE_CHECKING:
+    from .tensor import Tensor
+
+NAMES = {
+    dtypes.float16: "HalfTensor", dtypes.float32: "FloatTensor", dtypes.float64: "DoubleTensor",
+    dtypes.int8: "CharTensor", dtypes.int16: "ShortTensor", dtypes.int32: "IntTensor",
+    dtypes.int64: "LongTensor", dtypes.uint8: "ByteTensor", dtypes.bool: "BoolTensor",
+}  # fmt: skip
+
+
+class legacy_constructor:
+    """Called with data, or with sizes for zeros. An array or tensor of its dtype is shared."""
+
+    def __init__(self, dtype: dtypes.DType) -> None:
+        self.dtype = dtype
+
+    def __call__(self, *args: Any, device: devices.DeviceLike = None) -> Tensor:
+        if all(isinstance(arg, int | np.integer | Size) for arg in args):
+            return creation.zeros(*args or (0,), dtype=self.dtype, device=device)
+        if len(args) == 1 and isinstance(args[0], np.ndarray | TensorState):
+            x = creation.as_tensor(args[0], self.dtype, device)
+            return x[...] if x is args[0] else x  # A view, so that the gradient still reaches it.
+        return creation.tensor(*args, dtype=self.dtype, device=device)
+
+    def __instancecheck__(self, x: Any) -> bool:
+        return isinstance(x, TensorState) and x._array.dtype == self.dtype
+
+
+FloatTensor = legacy_constructor(dtypes.float32)
+DoubleTensor = legacy_constructor(dtypes.float64)
+LongTensor = legacy_constructor(dtypes.int64)
+IntTensor = legacy_constructor(dtypes.int32)
+ByteTensor = legacy_constructor(dtypes.uint8)
+BoolTensor = legacy_constructor(dtypes.bool)
