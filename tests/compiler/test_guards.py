@@ -177,7 +177,37 @@ FOLLOWED = {
         "import abc\nclass A(abc.ABC): pass", "isinstance(x, A)", "A.register(tn.Tensor)"
     ),
     "a cached tensor": changing("f = functools.cache(tn.ones)", "f(3)", "f(3).mul_(2)"),
-    "a weak reference": changing("class C: k = 2\nc = weakref.ref(C)", "c().k", "C.k = 3"),
+    "a namespace from getattr": changing(
+        "c = types.SimpleNamespace(a=types.SimpleNamespace(k=2))",
+        "getattr(c, 'a', None).k",
+        "c.a.k = 3",
+    ),
+    "a namespace by a computed name": changing(
+        "c = types.SimpleNamespace(a=types.SimpleNamespace(k=2)); n = 'a'",
+        "getattr(c, n).k",
+        "c.a.k = 3",
+    ),
+    "a namespace as text": changing("c = types.SimpleNamespace(k=2)", "len(f'{c}')", "c.k = 30"),
+    "getattr on the result of a call": changing(
+        "class C: k = 2\nf, n = lambda part: C, 'k'", "getattr(f('train'), n)", "C.k = 3"
+    ),
+    "an attribute of a decorated function": changing(
+        "@tn.no_grad()\ndef f(): return f.k\nf.k = 2", "f()", "f.k = 3"
+    ),
+    "an array of the standard library": changing(
+        "import array; a = array.array('f', [2])", "a[-1]", "a.append(3)"
+    ),
+    "a group that a rule unpacks": """
+        def descend(p, grad, lr, **rest): p -= lr * grad
+        class Mine(optim.Optimizer):
+            def update(self, group, xp, grad, p, unused): descend(p, grad, **group)
+        opt = Mine(model.parameters(), dict(lr=0.1))
+        def step(x): return train(x, opt)
+        def between(i): opt.param_groups[0]["lr"] = 0.1 if i < 5 else 0.01
+    """,
+    "an optimizer's attribute by a computed name": changing(
+        "opt.k0, n = 2, 0", "getattr(opt, f'k{n}')", "opt.k0 = 3"
+    ),
     "a dict's values": changing("d = {1: 2}; v = d.values()", "sum(v)", "d[1] = 3"),
     "a partial": changing("c = [2]; f = functools.partial(sum, c)", "f()", "c[0] = 3"),
     "an array": changing("a = np.ones(3)", "tn.tensor(a)", "a[1] = 3"),
@@ -310,7 +340,6 @@ ORDINARY = {
     "a print and a log that are not reached": """
         import logging, math
         log, verbose = logging.getLogger("quiet"), False
-        log.debug("a start")
         def step(x):
             if verbose:
                 print(x)
@@ -336,6 +365,31 @@ ORDINARY = {
         def step(x):
             with contextlib.nullcontext(), block():
                 return train(x * config.k), f"{config.k:.1f} {tuple(x.shape)}"
+    """,
+    "a branch on the same line that is not taken": """
+        noisy = False
+        def step(x): return train(x * (random.random() if noisy else 1))
+    """,
+    "settings that hold a rate, a date and a counter": """
+        import datetime, sys
+        from tinygrad_nn.utils.data import DataLoader, TensorDataset
+        config = {"lr": 0.1, "state": "new", "day": datetime.date(2020, 1, 1)}
+        args, loader = types.SimpleNamespace(k=2, count=0), DataLoader(TensorDataset(tn.ones(4)))
+        class Warmup(optim.lr_scheduler.LRScheduler):
+            def get_lr(self):
+                k = min(1, (self.last_epoch + 1) / 5)
+                return [base * k for base in self.base_lrs]
+        scheduler = Warmup(opt)
+        def scale(args): return args.k / len(loader) + sys.float_info.epsilon
+        def step(x): return train(x * config["lr"] * scale(args)), scheduler.step()
+        def between(i): args.count += 1
+    """,
+    "forward from a mixin": """
+        class Twice:
+            def forward(self, x): return x * 2
+        class Net(Twice, nn.Module): pass
+        net = Net()
+        def step(x): return net(x)
     """,
     "clipping, and a schedule of one's own": """
         import math
@@ -432,7 +486,7 @@ EAGER = {
         "import time\nf = functools.partial(time.time)\ndef step(x): return x * (f() > 0)",
         "does more than compute",
     ),
-    "a date": ("import datetime\ndef step(x): return x * datetime.date.today().year", "date"),
+    "a date": ("import datetime\ndef step(x): return x * datetime.date.today().year", "today"),
     "a file": ("import os\ndef step(x): return x * len(open(os.devnull).read())", "open"),
     "eval": (changing("k = 2", "eval('k')", "globals()['k'] = 3"), "eval"),
     "a context variable": (
@@ -447,9 +501,34 @@ EAGER = {
         "__globals__",
     ),
     "a part of this package that is not array work": (
-        "from tinygrad_nn.utils.data import TensorDataset as T\nd = T(tn.ones(2))\n"
-        "def step(x): return x * len(d)",
-        "TensorDataset",
+        "from tinygrad_nn import distributed as d\ndef step(x): return x * d.get_world_size()",
+        "get_world_size",
+    ),
+    "a weak reference": (
+        changing("c = [nn.Tanh()]; r = weakref.ref(c[0])", "bool(r())", "c.clear()"),
+        "r, a",
+    ),
+    "NumPy's clock": (
+        "def step(x): return x * (np.datetime64('now').astype(int) > 0)",
+        "datetime64",
+    ),
+    "a write through __setattr__": (
+        "class C: last = 0\nc = C()\ndef step(x): object.__setattr__(c, 'last', x * 2)\n"
+        "def between(i): return c.last",
+        "c.last",
+    ),
+    "the scheduler's rate, by a bound method": (
+        "scheduler = optim.lr_scheduler.StepLR(opt, 6); rate = scheduler.get_last_lr\n"
+        "def step(x): return train(x), scheduler.step(), rate()",
+        "_last_lr",
+    ),
+    "a schedule that reads gradients only later": (
+        """
+        def size(): return float(model[0].bias.grad.norm())
+        scheduler = optim.lr_scheduler.LambdaLR(opt, lambda i: 1 if i < 6 else 1 / (1 + size()))
+        def step(x): return train(x), scheduler.step()
+        """,
+        "reads a gradient",
     ),
     "an array that is changed after its use": (
         "def step(x):\n a = np.zeros(3)\n y = x + tn.tensor(a)\n a[0] = 1\n return y",
@@ -463,7 +542,7 @@ EAGER = {
     "a rate that seldom changes, read inside": (
         "scheduler = optim.lr_scheduler.StepLR(opt, 6)\n"
         "def step(x): return train(x), scheduler.step(), dict(opt.param_groups[0])['lr']",
-        "can read the rate",
+        "advances 'lr'",
     ),
     "a schedule that sets something else": (
         """
@@ -545,7 +624,7 @@ EAGER = {
     "reseeding": ("def step(x):\n tn.manual_seed(1)\n return x + tn.rand(3)", "manual_seed"),
     "a scheduled rate, read inside": (
         SCHEDULER + "def step(x): return train(x), scheduler.step(), opt.param_groups[0]['lr']",
-        "can read the rate",
+        "advances 'lr'",
     ),
     "the scheduler's rate": (
         SCHEDULER + "def step(x): return train(x), scheduler.step(), scheduler.get_last_lr()",
@@ -562,7 +641,7 @@ EAGER = {
     ),
     "the step count": (
         "def step(x): return train(x) * opt.state[model[0].bias]['step']",
-        "changes opt.state",
+        "advances 'step'",
     ),
     "a new optimizer": (
         "def step(x): return train(x, optim.SGD(model.parameters(), 0.1))",

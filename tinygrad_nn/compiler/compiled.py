@@ -102,10 +102,10 @@ class Compiled(Wrapper):
         self._unsettled = self._unsettled + 1 if changed else 0
         if not changed:
             self._keep(call, trace, result)
-        if trace.problem and not trace.follower.imported:
+        if trace.problem and not changed:  # A first call may only be filling a cache.
             self._warn(trace.problem)
         elif self._unsettled == MOST_UNSETTLED:
-            self._warn(f"each call changes {changed}, which a replay would not do")
+            self._warn(trace.problem or f"each call changes {changed}, which a replay would not do")
         return result
 
     def _keep(self, call: Arguments, trace: Trace, result: Any) -> None:

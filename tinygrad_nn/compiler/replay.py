@@ -76,7 +76,7 @@ class Replay:
         self.changes_inputs = [i for i, x in enumerate(self.program.inputs) if x in written]
         self.state = [buffer.array for buffer in trace.tracing().older if buffer.kind == "state"]
         if self.program.xp is CPU:  # The step may read these through NumPy, which is not recorded.
-            self.state += [np.asarray(array)[...] for array in trace.reach.arrays]
+            self.state += [x[...] for x in trace.reach.arrays if isinstance(x, np.ndarray)]
         self.changed = [buffer.array for buffer in written if buffer.kind == "state"]
         ids = set(map(id, self.changed))
         self.written = [x for x in self.older if id(x._array) in ids]

@@ -47,6 +47,7 @@ def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     """A matrix's diagonal, or a matrix with a vector on its diagonal."""
     if input.ndim not in (1, 2):
         raise ShapeError(f"diag: needs a vector or a matrix, not shape {tuple(input.shape)}")
+    diagonal = operator.index(diagonal)
     row, column = max(-diagonal, 0), max(diagonal, 0)
     n = len(input) if input.ndim == 1 else max(min(len(input) - row, input.size(1) - column), 0)
     (steps,) = grids((n,), input._xp)

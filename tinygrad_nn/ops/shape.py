@@ -15,7 +15,7 @@ from ..engine.views import is_laid_out, note_copy_of_view
 from ..errors import ShapeError
 from .apply import apply
 from .arguments import Dims, axes_of, axis_of, is_sequence, listed_axes, numpy_names, sizes_of
-from .op import Op
+from .op import Elementwise, Op
 from .transfer import Clone
 from .views import Reshape, Slice, apply_view, make_view
 from .writes import broadcasts_to
@@ -55,11 +55,11 @@ class Pad(Op):
         return xp.pad(grad, tuple([(-before, -after) for before, after in widths]))
 
 
-class Flip(Op):
+class Flip(Elementwise):
     """A copy of x with some axes reversed, as `index` says. Reversing again undoes it."""
 
     def forward(xp: XP, x: Array, index: tuple[slice, ...]) -> Array:
-        return xp.copy(x[index])
+        return xp.copy(x[index], "K")
 
     def backward(xp: XP, grad: Array, index: tuple[slice, ...]) -> Array:
         return xp.copy(grad[index])

@@ -1,4 +1,4 @@
-"""Following a call line by line, so that each name is guarded before the line that uses it runs."""
+"""Following a call through its bytecode, so that each name is guarded just before it is used."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ...arrays.devices import NAMESPACES
 from ...nn import functional
 from ...tensors.tensor import Tensor
 from . import known
-from .bytecode import Line, catches, lines_of
+from .bytecode import Uses, is_inside_try, uses_by_offset
 from .reach import Reach
 
 # The parts of this package that do nothing but array work and host calls.
@@ -25,7 +25,7 @@ _REPLAYABLE = tuple(
     for name in (
         *("arrays", "engine", "ops", "tensors", "nn", "optim", "compiler", "distributions"),
         *("errors", "cuda", "accelerator", "autograd.function", "autograd.passes", "estimators"),
-        *("training.steps", "training.scores"),
+        *("training.steps", "training.scores", "utils.data", "vision.transforms"),
     )
 )
 # But these read or set the state that host calls advance.
@@ -44,6 +44,10 @@ def is_users(frame: types.FrameType) -> bool:
     return not (known.is_ours(module) or known.is_library(module) or arrays)
 
 
+def _probe() -> None:
+    """A call that must be reported. At a debugger's prompt, none is."""
+
+
 class Follower:
     """Any Python function that the step has reached is followed, whatever its module is called."""
 
@@ -51,14 +55,14 @@ class Follower:
         self.reach, self.refuse = reach, refuse
         self.stopped = False  # Once the call is refused, there is nothing more to learn.
         self.ours: dict[int, types.CodeType] = {}  # The code of this package that has run, by id.
-        self.lines: dict[int, tuple[types.CodeType, dict[int | None, Line]]] = {}
-        self.done: set[tuple[int, int, int]] = set()  # The code, globals and number of each line.
+        self.followed: dict[int, tuple[types.CodeType, dict[int, Uses]]] = {}
+        self.done: set[tuple[int, int, int]] = set()  # Each instruction's code, globals and offset.
         self.imported = False
 
     @contextlib.contextmanager
     def following(self) -> Iterator[None]:
-        """Python's trace hook reports each call, and then each line of the calls that we choose."""
-        outer, collecting = sys.gettrace(), gc.isenabled()
+        """Python's trace hook reports each call, and then each instruction of those we choose."""
+        outer, collecting, heard = sys.gettrace(), gc.isenabled(), False
 
         def on_call(frame: types.FrameType, event: Any, arg: Any) -> Any:
             local = None
@@ -68,24 +72,29 @@ class Follower:
             if id(frame.f_code) in self.ours or self.stopped or not self._follows(frame):
                 return local
 
-            def on_line(frame: types.FrameType, event: Any, arg: Any) -> Any:
-                nonlocal local
-                if event == "line" and not self.stopped:
-                    self._line(frame)
-                local = local and local(frame, event, arg)
-                return on_line
+            def on_event(frame: types.FrameType, event: Any, arg: Any) -> Any:
+                nonlocal local, heard
+                if event != "opcode":
+                    local = local and local(frame, event, arg)
+                elif not self.stopped:
+                    heard = True
+                    self._instruction(frame)
+                return on_event
 
-            return on_line
+            frame.f_trace, frame.f_trace_opcodes = on_event, True
+            return on_event
 
         self.reach.watch(Tensor, "Tensor")
+        self.reach.code.add(id(_probe.__code__))
         self.reach.search()
+        sys._getframe().f_trace_opcodes = True  # Python 3.12 must hear of this beforehand.
         gc.disable()  # It would run finalizers and callbacks that are no part of the step.
         sys.settrace(on_call)
         try:
-            known.is_ours("")  # A call that must be reported. At a debugger's prompt, none is.
+            _probe()
             yield
         finally:
-            heard = self.ours and sys.gettrace() is on_call
+            heard = heard and sys.gettrace() is on_call
             sys.settrace(outer)
             if collecting:
                 gc.enable()
@@ -97,8 +106,8 @@ class Follower:
         code, module = frame.f_code, frame.f_globals.get("__name__", "")
         self.imported |= code.co_name == "<module>" and "__spec__" in frame.f_globals
         if id(code) in self.reach.code:
-            if id(code) not in self.lines:
-                self.lines[id(code)] = code, lines_of(code)
+            if id(code) not in self.followed:
+                self.followed[id(code)] = code, uses_by_offset(code)
                 self.reach.code.update(id(x) for x in code.co_consts if inspect.iscode(x))
             return True
         if known.is_ours(module):
@@ -106,26 +115,25 @@ class Follower:
             allowed = module.startswith(_REPLAYABLE) or module == known.PACKAGE
             if not allowed or code.co_qualname in _NOT_REPLAYABLE:
                 self.refuse(f"it calls {code.co_qualname}")
+            self.reach.name(("call", code.co_name))
+            self.reach.search()
         elif is_users(frame):
             self.refuse(f"it runs {code.co_qualname}, which it reaches in a way that is not seen")
         return False
 
-    def _line(self, frame: types.FrameType) -> None:
-        code, reach = frame.f_code, self.reach
-        if (place := (id(code), id(frame.f_globals), frame.f_lineno)) in self.done:
+    def _instruction(self, frame: types.FrameType) -> None:
+        if (place := (id(frame.f_code), id(frame.f_globals), frame.f_lasti)) in self.done:
             return
         self.done.add(place)
-        line = self.lines[id(code)][1][frame.f_lineno]
-        for name in (*line.globals, *line.lookups):
-            self._global(frame, name, name in line.globals)
-        for name, dots in line.imports:
-            self._import("." * dots + name, frame.f_globals.get("__package__"))
-        for name in known.UNSEEN_ATTRIBUTES.intersection(line.attributes):
-            self.refuse(f"it uses .{name}, which leads to state that cannot be watched")
-        reach.name(*line.attributes, *[(id(code), name) for name in line.variables])
-        reach.name(*[("key", x) for x in line.strings], *[("bare", name) for name in line.bare])
-        reach.name(*[(".", *pair) for pair in line.dotted])
-        reach.search()
+        uses = self.followed[id(frame.f_code)][1][frame.f_lasti]
+        if uses.global_name:
+            self._global(frame, uses.global_name, not uses.is_lookup)
+        if uses.imported:
+            self._import(uses.imported, frame.f_globals.get("__package__"))
+        if uses.attribute in known.UNSEEN_ATTRIBUTES:
+            self.refuse(f"it uses .{uses.attribute}, which leads to state that cannot be watched")
+        self.reach.name(*uses.names)
+        self.reach.search()
 
     def _global(self, frame: types.FrameType, name: str, freely_used: bool) -> None:
         table, guards = frame.f_globals, self.reach.guards
@@ -138,7 +146,7 @@ class Follower:
         if any(table.get(name) is function for function in harmless):
             guards.same(name, operator.getitem, table, name)
         else:
-            self.reach.item(table, name, name)
+            self.reach.item(table, name, name, is_variable=True)
 
     def _import(self, name: str, package: str | None) -> None:
         with contextlib.suppress(ImportError):  # The import itself is about to say so.
@@ -155,14 +163,14 @@ class Follower:
                 function = getattr(member, "fget", None) or getattr(member, "__func__", member)
                 if type(function) is types.FunctionType and (name[0] != "_" or name[1] == "_"):
                     code = getattr(inspect.unwrap(function), "__code__", None)
-                    if id(code) in self.ours and (id(table), name) not in self.reach.items:
+                    if id(code) in self.ours and (id(table), name, False) not in self.reach.items:
                         self.reach.guards.same(f"{path}.{name}", operator.getitem, table, name)
 
     def is_inside_try(self) -> bool:
         """Whether a function that is being followed, and is running now, may catch an error."""
         frame: types.FrameType | None = sys._getframe()
         while frame is not None:
-            if id(frame.f_code) in self.lines and catches(frame.f_code):
+            if id(frame.f_code) in self.followed and is_inside_try(frame.f_code, frame.f_lasti):
                 return True
             frame = frame.f_back
         return False

@@ -10,8 +10,10 @@ import abc
 import array
 import builtins
 import collections
+import datetime
 import functools
 import operator
+import os
 import re
 import sys
 import types
@@ -42,7 +44,8 @@ DESCRIPTORS = (
 # The C classes whose objects' whole state can be watched.
 _WATCHABLE = {
     *(object, type, bool, int, float, complex, str, bytes, tuple, frozenset, range, typing.Generic),
-    *(dict, collections.OrderedDict, collections.defaultdict, types.SimpleNamespace, weakref.ref),
+    *(dict, collections.OrderedDict, collections.defaultdict, types.SimpleNamespace),
+    *(datetime.date, datetime.datetime, datetime.timedelta, datetime.timezone, datetime.tzinfo),
     *(types.FunctionType, types.ModuleType, types.EllipsisType, types.NotImplementedType),
     *(type(np.dtype), re.Pattern, type(vars(abc.ABC)["_abc_impl"]), *ARRAYS, *SEQUENCES, *HOLDERS),
     *(*BOUND_METHODS, *DESCRIPTORS, type(vars(collections.namedtuple("Pair", "a"))["a"])),
@@ -57,12 +60,13 @@ _PURE_BUILTINS = (
 _PURE_NUMPY = "arange array asanyarray asarray ascontiguousarray empty frombuffer zeros"
 _PURE_FUNCTIONS = [getattr(builtins, name) for name in _PURE_BUILTINS.split()]
 _PURE_FUNCTIONS += [getattr(np, name) for name in _PURE_NUMPY.split()]
+_PURE_FUNCTIONS += [os.fspath]
 _PURE_MODULES = {"math", "cmath", "operator", "_operator", "itertools", "_functools"}
-_PURE_MODULES |= {"_bisect", "_heapq", "_abc"}
-# Attributes that lead from a known object to a file, an address or the interpreter's own state.
+_PURE_MODULES |= {"_bisect", "_heapq", "_collections", "_abc"}
+# Attributes that lead from a known object to a file, a clock or the interpreter's own state.
 UNSEEN_ATTRIBUTES = {
     "tofile", "dump", "ctypes", "cache_info", "gi_frame", "tb_frame", "__globals__", "__closure__",
-    "__builtins__", "__subclasses__", "_array",
+    "__builtins__", "__subclasses__", "_array", "now", "utcnow", "today",
 }  # fmt: skip
 
 
@@ -90,14 +94,16 @@ def is_written_in_c(kind: type) -> bool:
 
 def can_watch(kind: type) -> bool:
     """Whether the whole state of this C class's objects can be watched."""
-    return kind in _WATCHABLE or kind.__name__ == "_lru_list_elem"  # The cache shows what it holds.
+    of_a_cache = kind.__name__ == "_lru_list_elem"  # The cache itself shows what it holds.
+    return kind in _WATCHABLE or issubclass(kind, tuple) or of_a_cache
 
 
 def is_pure_class(kind: type) -> bool:
     """Whether making and using an object of this C class depends on its arguments alone."""
-    if can_watch(kind) or issubclass(kind, BaseException | np.generic | np.dtype):
+    if can_watch(kind) or issubclass(kind, BaseException | np.number | np.bool_ | np.dtype):
         return True
     named = any(x is kind for module in (builtins, types) for x in vars(module).values())
+    named |= kind in (np.generic, weakref.ref)
     return named or kind.__module__ in _PURE_MODULES
 
 

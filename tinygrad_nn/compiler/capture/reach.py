@@ -10,11 +10,11 @@ import abc
 import collections
 import functools
 import gc
+import inspect
 import operator
 import types
 import typing
-import weakref
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -26,13 +26,17 @@ from ...optim import Optimizer
 from ...optim.lr_scheduler import LRScheduler
 from ...tensors.tensor import Tensor
 from . import known
-from .bytecode import ANY
+from .bytecode import ANY, EQUALS, TEXT
 from .guards import Guards, is_plain
 
 MOST_VALUES = 100_000  # Past this, checking would cost more than replay saves.
 MOST_ARRAY_BYTES = 2**20
+SCHEDULE_POSITION = ("_last_lr", "last_epoch", "_step_count")
 # What this package and Python may read of any object that they are handed.
 _DUCK_TYPED = ("shape", "ndim", "dtype", "device", "item", "__array_interface__")
+
+
+_NAMESPACES = "<namespaces>"  # A name for having two namespaces that could be compared.
 
 
 class Wrapper:
@@ -46,7 +50,7 @@ class Reach:
     """Guards all that is reachable from what `watch` is given, by the names that `name` is given.
 
     A name is an attribute's, or (".", a, b) for `a.b`, ("bare", a) for an `a` with no dot after it,
-    ("key", text) for a string, or (id of code, a) for a variable.
+    ("key", text) for a string, (id of code, a) for a variable, or ("call", a) for a call of ours.
     """
 
     def __init__(self, refuse: Callable[[str], None], on_tensor: Callable[[Tensor], None]) -> None:
@@ -58,26 +62,34 @@ class Reach:
         self.our_tables: list[tuple[Mapping[str, Any], str]] = []  # Those of our own classes.
         self.names: set[Hashable] = set(_DUCK_TYPED)
         self.waiting: dict[Hashable, list[Callable[[], Any]]] = collections.defaultdict(list)
-        self.items: set[tuple[int, Any]] = set()
+        self.items: set[tuple[int, Any, bool]] = set()
+        self.namespaces = 0
         self.queue: collections.deque[tuple[Any, str]] = collections.deque()
 
-    def watch(self, x: Any, path: str, name: str | None = None) -> None:
-        """Watch x. If it is a module or a namespace, the `name` that holds it narrows that."""
-        if name is None or type(x) not in (types.ModuleType, types.SimpleNamespace):
-            self.queue.append((x, path))
+    def watch(self, x: Any, path: str) -> None:
+        self.queue.append((x, path))
+
+    def _watch_named(self, x: Any, path: str, name: str, is_variable: bool) -> None:
+        """While code only writes `np.sqrt`, some other object's `.load` is not `np.load`."""
+        if type(x) is str:
+            self.name(("key", x))
+        if type(x) not in (types.ModuleType, types.SimpleNamespace):
+            self.watch(x, path)
             return
-        # While code only writes `np.sqrt`, some other object's `.load` is not `np.load`.
-        self.when([("bare", name)], self.watch, x, path)
+        self.when([("bare", name)] if is_variable else [("bare", name), ANY], self.watch, x, path)
         table = vars(x)
         self.guards.equal(f"the attributes of {path}", len if len(table) > 99 else list, table)
         for key in table:
             wanted: list[Hashable] = [] if key == "__getattr__" else [(".", name, key)]
             self.when(wanted, self.item, table, key, f"{path}.{key}")
 
-    def item(self, table: Mapping[Any, Any], key: Any, path: str) -> None:
-        if key in table and (id(table), key) not in self.items:
-            self.items.add((id(table), key))
-            self.watch(self.guards.same(path, operator.getitem, table, key), path, key)
+    def item(
+        self, table: Mapping[Any, Any], key: Any, path: str, is_variable: bool = False
+    ) -> None:
+        if key in table and (id(table), key, is_variable) not in self.items:
+            self.items.add((id(table), key, is_variable))
+            value = self.guards.same(path, operator.getitem, table, key)
+            self._watch_named(value, path, key, is_variable)
 
     def name(self, *names: Hashable) -> None:
         for name in names:
@@ -97,8 +109,6 @@ class Reach:
         """Visit all that has been reached since the last search."""
         while self.queue:
             x, path = self.queue.popleft()
-            if type(x) is str:
-                self.name(("key", x))
             if is_plain(x) or id(x) in self.paths or x is mode:  # The grad mode is an argument.
                 continue
             self.paths[id(x)] = x, path
@@ -115,6 +125,10 @@ class Reach:
         kind = type(x)  # Unlike `isinstance`, this runs none of x's own code.
         if any(x is function for function in known.REFLECTIVE) or kind in known.REFLECTIVE:
             self.name(ANY)
+        if any(x is function for function in (str, repr, ascii, format)):
+            self.name(TEXT)
+        if x is types.SimpleNamespace and path != x.__name__:
+            self.name(_NAMESPACES)
         if known.is_pure_function(x):
             if getattr(x, "__module__", "") == "_abc":
                 self.guards.equal("an abstract class", operator.call, abc.get_cache_token)
@@ -146,12 +160,14 @@ class Reach:
         for name, cell in zip(code.co_freevars, x.__closure__ or ()):
             self.when([] if ours else [(id(code), name)], self._cell, cell, name)
         if ours:
+            if x.__closure__:  # A wrapper, such as `no_grad` makes, is known by the user's name.
+                self._table(vars(x), path)
             return
         self.code.add(id(code))
         self.guards.same(f"the code of {path}", getattr, x, "__code__")  # A notebook reloads it.
         defaults = self.guards.same(f"the defaults of {path}", getattr, x, "__defaults__") or ()
         for name, value in zip(code.co_varnames[: code.co_argcount][::-1], defaults[::-1]):
-            self.when([(id(code), name)], self.watch, value, name, name)
+            self.when([(id(code), name)], self._watch_named, value, name, name, True)
         if code.co_kwonlyargcount:
             self._attribute(x, "__kwdefaults__", f"the defaults of {path}")
         self._table(vars(x), path)
@@ -161,7 +177,8 @@ class Reach:
         if cell == types.CellType():
             self.guards.equal(name, operator.eq, cell, types.CellType())
         else:
-            self.watch(self.guards.same(name, getattr, cell, "cell_contents"), name, name)
+            value = self.guards.same(name, getattr, cell, "cell_contents")
+            self._watch_named(value, name, name, True)
 
     def _class(self, x: type, path: str) -> None:
         if known.is_written_in_c(x):
@@ -174,15 +191,18 @@ class Reach:
         if known.is_ours(x.__module__):
             self._our_class(table, path)
             return
+        if any(known.is_ours(base.__module__) for base in x.__mro__):
+            for base in x.__mro__:  # Our code may use any of these, and it is not followed.
+                if not known.is_ours(base.__module__) and not known.is_library(base.__module__):
+                    for name in (name for name in vars(base) if name[:2] != "__"):
+                        self.item(vars(base), name, f"{base.__name__}.{name}")
         if "__getattribute__" in table:
             self.refuse(f"it uses {path}, which has its own __getattribute__")
         self.guards.same(f"the bases of {path}", getattr, x, "__bases__")
         self._table(table, path)
         self._own_names(x, path)
-        inherits = any(known.is_ours(base.__module__) for base in x.__mro__)
-        for name, member in table.items():  # Python and this package use these without being seen.
-            special = name[:2] == "__"
-            if _is_method(member) if special else inherits:
+        for name, member in table.items():  # Python uses these without naming them.
+            if name[:2] == "__" and _is_method(member):
                 self.item(table, name, f"{path}.{name}")
 
     def _our_class(self, table: Mapping[str, Any], path: str) -> None:
@@ -194,7 +214,7 @@ class Reach:
                 continue
             if _is_method(member) and not known.is_ours(_home(member)):
                 self.item(table, name, f"{path}.{name}")
-            elif name[0] != "_" and name not in _DUCK_TYPED:
+            elif name[:2] != "__" and name not in _DUCK_TYPED:
                 self.when([name], self.item, table, name, f"{path}.{name}")
 
     def _own_names(self, x: Any, path: str) -> None:
@@ -220,8 +240,6 @@ class Reach:
                 self.watch(item, f"{path}[{i}]")
         elif issubclass(kind, known.ARRAYS):
             self._array(x, path)
-        elif issubclass(kind, weakref.ref):
-            self.watch(x(), path)
         elif issubclass(kind, known.HOLDERS):
             if kind is known.CACHED_FUNCTION:
                 self.guards.equal(f"the cache of {path}", _held_ids, x)
@@ -262,20 +280,37 @@ class Reach:
             self.guards.same(f"the class of {path}", type, x)
             self.guards.same(f"the attributes of {path}", getattr, x, "__dict__")
         if issubclass(kind, LRScheduler | Generator):  # Their work is host calls, made afresh.
-            self._table(table, path, by_name_only=True)
-            self.when(["get_last_lr"], self.item, table, "_last_lr", f"{path}._last_lr")
+            self._table(table, path, (*SCHEDULE_POSITION, "_stream", "_seed"))
+            self.when([("call", "get_last_lr")], self.item, table, "_last_lr", f"{path}._last_lr")
         elif issubclass(kind, Optimizer):
             self._optimizer(x, path)
         elif ours == [Module]:
             self._own_module(table, path)
-        elif issubclass(kind, types.SimpleNamespace) or (ours and not issubclass(kind, Wrapper)):
-            # Code that is not followed reads these: our own, or a namespace's `repr` and `==`.
+        elif issubclass(kind, types.SimpleNamespace):
+            self._namespace(table, path)
+        elif ours and not issubclass(
+            kind, Wrapper
+        ):  # Our code, which is not followed, reads these.
             self.guards.equal(f"the attributes of {path}", list, table)
             for name in table:
                 self.item(table, name, f"{path}.{name}")
         else:
             self._table(table, path)
             self.item(table, "__getattr__", f"{path}.__getattr__")  # A module may have one.
+
+    def _namespace(self, table: dict[str, Any], path: str) -> None:
+        """Its `repr` and its `==` are in C, and read every attribute."""
+
+        def watch_all() -> None:
+            for name, value in table.items():
+                self.item(table, name, f"{path}.{name}")
+                self.watch(value, f"{path}.{name}")
+
+        self._table(table, path)
+        self.when([TEXT], watch_all)
+        self.when([EQUALS], self.when, [_NAMESPACES], watch_all)
+        self.namespaces += 1
+        self.name(*[_NAMESPACES] * (self.namespaces > 1))
 
     def _slots(self, x: Any, path: str) -> None:
         for base in type(x).__mro__:
@@ -291,16 +326,20 @@ class Reach:
     def _attribute(self, x: Any, name: str, path: str) -> None:
         self.watch(self.guards.same(path, getattr, x, name), path)
 
-    def _table(self, table: Mapping[str, Any], path: str, by_name_only: bool = False) -> None:
-        """Watch for new attributes, and watch each once code names it, or can read any."""
+    def _table(self, table: Mapping[str, Any], path: str, live: Container[str] = ()) -> None:
+        """Watch for new attributes, and watch each once code names it, or can read any.
+
+        Those that are `live` change on every step, so code must at least hold their name as text.
+        """
         self.guards.equal(f"the attributes of {path}", list, table)
         ours = known.is_ours(table.get("__name__"))  # Then it is a module, with imports of its own.
         for name, value in table.items():
-            public = str(name)[:2] != "__"
+            public = str(name)[:2] != "__" and name not in live
             if ours and name not in table.get("__all__", ()):
                 public = name[0] != "_" and getattr(value, "__module__", 0) == table["__name__"]
-            names: list[Hashable] = [name, ANY if public and not by_name_only else ("key", name)]
-            self.when(names, self.item, table, name, f"{path}.{name}")
+            item = self.item, table, name, f"{path}.{name}"
+            self.when([name], *item)
+            self.when([ANY], self.when, [] if public else [("key", name)], *item)
 
     # This package's own objects.
 
@@ -327,12 +366,17 @@ class Reach:
 
     def _optimizer(self, x: Optimizer, path: str) -> None:
         """A replay reads rates and step counts afresh, so guard those only if a user's code may."""
-        self._table(table := vars(x), path, by_name_only=True)
+        self._table(table := vars(x), path, ("param_groups", "state"))
         for name in table.keys() - {"param_groups", "state", "defaults"}:
             if known.is_ours(type(x).__module__) or hasattr(Optimizer, name):
                 self.item(table, name, f"{path}.{name}")
         # A user's rule is handed its group, and may look through it.
-        through = [] if known.is_ours(type(x).__module__) else ["get", "items", "values", "copy"]
+        reads_rate: list[Hashable] = ["param_groups"]
+        rule = getattr(x, "update", None)
+        if rule is not None and not known.is_ours(_home(rule)):
+            group = next(iter(inspect.signature(rule).parameters), "")
+            reads_rate += [("key", "lr"), ("bare", group)]
+            reads_rate += [(".", group, name) for name in ("items", "values", "copy")]
         for name, live in (("param_groups", "lr"), ("state", "step")):
             where = f"{path}.{name}"
             holder = self.guards.same(where, operator.getitem, table, name)
@@ -347,7 +391,7 @@ class Reach:
                 for key in part.keys() - {live}:
                     self.item(part, key, f"{where}[{i}][{key!r}]")
                 if live == "lr":
-                    self.when([("key", live), *through], self.watch, part, f"{where}[{i}]")
+                    self.when(reads_rate, self.watch, part, f"{where}[{i}]")
 
 
 def _is_method(member: Any) -> bool:

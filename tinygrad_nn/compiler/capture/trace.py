@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import importlib.util
 import inspect
 import itertools
@@ -28,10 +27,9 @@ from ...optim.optimizer import update
 from ...tensors.backward import gradient_of_loss
 from ...tensors.tensor import Tensor
 from ..program.steps import Number, Opaque, leaves, mapped
-from .bytecode import writes
 from .follow import Follower, is_users
-from .guards import Guards
-from .reach import Reach
+from .reach import SCHEDULE_POSITION, Reach
+from .schedules import checked, unsafe_code
 from .tracer import Tracer, Tracing
 
 T = TypeVar("T")
@@ -42,23 +40,6 @@ def _parameters(function: Callable[..., Any]) -> Iterator[str]:
     """The names of a function's parameters, the last repeated as for `*args`."""
     names = list(inspect.signature(function).parameters)
     return itertools.chain(names, itertools.cycle(names[-1:]))
-
-
-def _checked(function: Callable[..., T], guards: Guards) -> Callable[..., T]:
-    """A host call that runs a user's code, which may do on some later step what it has not yet."""
-
-    @functools.wraps(function)
-    def call(*args: Any) -> T:
-        result = function(*args)
-        if changed := guards.broken():
-            raise RuntimeError(
-                f"compile: a schedule changed {changed} in the middle of a replay, and the rest of "
-                "the step would not see that. Step the scheduler outside the compiled function."
-            )
-        return result
-
-    call.__self__ = getattr(function, "__self__", None)  # type: ignore[attr-defined]
-    return call
 
 
 class Trace(Hook):
@@ -79,7 +60,7 @@ class Trace(Hook):
         self.cleared: set[Tensor] = set()  # Those whose old `.grad` the step has dropped.
         self.follower = Follower(self.reach, self.refuse)
         self.constants: dict[int, tuple[Any, bytes]] = {}  # NumPy's arrays, as first used.
-        self.scheduled: list[dict[str, Any]] = []  # The groups whose rates a host call changes.
+        self.advanced: list[tuple[Any, str]] = []  # The tables and keys that host calls change.
         self.context = quiet_context()
         for x in arguments:
             self._note(x)
@@ -95,6 +76,8 @@ class Trace(Hook):
         self.arrays.add(id(x._array))
         if grad is not None and not getattr(grad, "rows", None):
             self.grad_arrays.append((grad, grad._array))
+            if vars(grad):
+                self.refuse("a .grad has attributes of its own")
         if rows := getattr(grad, "rows", None):
             self.old_rows.append(rows)
         elif grad is not None:
@@ -121,8 +104,9 @@ class Trace(Hook):
             self.changed = "which modules are imported"
         if any(grad._array is not array for grad, array in self.grad_arrays):
             self.changed = "the memory of a .grad"
-        if any(id(group) in reach.paths for group in self.scheduled):
-            self.refuse("it both steps a scheduler and can read the rate; read that outside")
+        for table, key in self.advanced:
+            if id(table) in reach.paths or (id(table), key, False) in reach.items:
+                self.refuse(f"it both advances {key!r} and can read it; read that outside")
         if "grad_fn" in reach.names and not all(x.is_leaf for x in self.arguments):
             self.refuse("it looks at the history of an argument")
         self.changed = self.changed or reach.guards.changed()
@@ -216,10 +200,11 @@ class Trace(Hook):
     def host(self, function: Callable[..., T], args: Sequence[Any]) -> T:
         """Record a call of Python that each replay makes too, as for a rate or a random key."""
         on_call, run = sys.gettrace(), mode.run
-        users_code: list[types.CodeType] = []
+        users_code: list[str | None] = []  # For each of a user's functions, what is unsafe in it.
 
         def note(frame: types.FrameType, event: str, arg: Any) -> None:
-            users_code.extend([frame.f_code] * is_users(frame))
+            if is_users(frame):
+                users_code.append(unsafe_code(frame))
 
         sys.settrace(None)  # What this call reads is read again on each replay.
         mode.run, mode.hooks, hooks = self.context.run, (), mode.hooks
@@ -232,9 +217,8 @@ class Trace(Hook):
         finally:
             mode.run, mode.hooks = run, hooks
             sys.settrace(on_call)
-        for code in users_code:
-            if writes(code) or "grad" in code.co_names:
-                self.refuse(f"{code.co_qualname} assigns to state or reads a gradient")
+        for name in filter(None, users_code):
+            self.refuse(f"{name} assigns to state or reads a gradient")
         if self.problem:
             return result
         tracing = self.tracing()
@@ -244,7 +228,7 @@ class Trace(Hook):
             return Number("", x) if isinstance(x, int | float) else tracing.new(x, "result")
 
         results = mapped(live, result)
-        call = _checked(function, self.reach.guards) if users_code else function
+        call = checked(function, self.reach.guards) if users_code else function
         step = tracing.add_step("host", (call, *map(Opaque, _parameters(function), args)))
         step.in_order = owner is not default_generator  # It may read a tensor, as a rate can be.
         step.results = mapped(lambda x: x.ref if type(x) is Tracer else x, results)
@@ -256,9 +240,14 @@ class Trace(Hook):
             self.refuse(f"it makes a new {type(owner).__name__} on each call")
         optimizer = owner.optimizer if isinstance(owner, LRScheduler) else owner
         groups = getattr(optimizer, "param_groups", [])
-        self.scheduled += groups if optimizer is not owner else []
+        states = [x for x in getattr(optimizer, "state", {}).values() if type(x) is dict]
+        if optimizer is owner:
+            self.advanced += [(state, "step") for state in states]
+        else:
+            self.advanced += [(group, "lr") for group in groups]
+            self.advanced += [(vars(owner), name) for name in SCHEDULE_POSITION]
         # A setting that is changed for this call and then put back would not be on a replay.
-        tables = (vars(owner), *groups, *getattr(optimizer, "state", {}).values())
+        tables = (vars(owner), *groups, *states)
         self.changed = self.changed or self.reach.guards.changed(set(map(id, tables)))
 
     def forward(self, name: str, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:

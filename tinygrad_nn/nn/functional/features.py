@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 
 from ...errors import ShapeError
@@ -78,6 +79,7 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     By default the largest label sets the width. That reads a value, so a compiled step must say it.
     """
     check_integers("one_hot", "the labels", tensor)
+    num_classes = operator.index(num_classes)
     if num_classes == -1:
         if not tensor.numel():
             raise ValueError("one_hot: there are no labels to count classes from; give num_classes")

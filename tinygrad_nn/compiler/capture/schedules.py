@@ -1,0 +1,69 @@
+"""A user's own code inside a host call, such as the function of a `LambdaLR`.
+
+It runs again on each replay, so what it reads needs no guard. But the rest of a replay would miss
+what it changes, and it would not see the step's gradients, which are delivered at the end.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import types
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from . import known
+from .bytecode import writes
+from .guards import Guards
+
+T = TypeVar("T")
+
+
+def unsafe_code(frame: types.FrameType) -> str | None:
+    """The name of a function that this one may call, on any branch, and that does such things."""
+    owner = frame.f_locals.get("self")
+    methods = {name: x for kind in type(owner).__mro__[::-1] for name, x in vars(kind).items()}
+    waiting: list[tuple[types.CodeType, Mapping[str, Any]]] = []
+    waiting.append((frame.f_code, {**methods, **frame.f_globals, **frame.f_locals}))
+    seen = set()
+    while waiting:
+        code, scope = waiting.pop()
+        in_place = any(name[-1] == "_" != name[0] for name in code.co_names)
+        if writes(code) or in_place or "grad" in code.co_names:
+            return code.co_qualname
+        seen.add(id(code))
+        waiting += [(x, scope) for x in code.co_consts if inspect.iscode(x)]
+        for x in map(scope.get, code.co_names + code.co_freevars):
+            if type(x) is types.FunctionType and id(x.__code__) not in seen and _is_users(x):
+                waiting.append((x.__code__, {**methods, **x.__globals__, **_closure(x)}))
+    return None
+
+
+def _is_users(function: types.FunctionType) -> bool:
+    return not known.is_ours(function.__module__) and not known.is_library(function.__module__)
+
+
+def _closure(function: types.FunctionType) -> dict[str, Any]:
+    found = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
+        with contextlib.suppress(ValueError):  # It is empty.
+            found[name] = cell.cell_contents
+    return found
+
+
+def checked(function: Callable[..., T], guards: Guards) -> Callable[..., T]:
+    """The host call, made an error if it changes guarded state in a way that was not foreseen."""
+
+    @functools.wraps(function)
+    def call(*args: Any) -> T:
+        result = function(*args)
+        if changed := guards.broken():
+            raise RuntimeError(
+                f"compile: a schedule changed {changed} in the middle of a replay, and the rest of "
+                "the step would not see that. Step the scheduler outside the compiled function."
+            )
+        return result
+
+    call.__self__ = getattr(function, "__self__", None)  # type: ignore[attr-defined]
+    return call
