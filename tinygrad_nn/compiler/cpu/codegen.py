@@ -47,7 +47,8 @@ def _overwrites(loop: Loop, written: Collection[Access]) -> list[tuple[Buffer, B
         if buffer and not others and buffer.nbytes == loop.size * x.dtype.itemsize
     ]
     results = [(buffer, x) for buffer, x in whole if x in written]
-    return [(new, old) for new, x in results for old, y in whole if x._replace(buffer=old) == y]
+    only_read = [(buffer, x) for buffer, x in whole if x not in written]
+    return [(new, old) for new, x in results for old, y in only_read if x._replace(buffer=old) == y]
 
 
 class Kernel:
