@@ -218,10 +218,7 @@ CASES = {
     "assign": assignments,
     "put": row_writes,
     "scale_and_shift": scalings,
-    "sum_of_matmuls": lambda r, t: [
-        (values(r, (3, n, 5), t), values(r, (3, 5, 2), t)) for n in (0, 4)
-    ],
-    "gates": lambda r, t: [(*values(r, (2, 3, 4, 5), t) * 9, ("sigmoid", "tanh", "sigmoid"))],
+    "gates": lambda r, t: [(values(r, (4, 15), t) * 9, ("sigmoid", "tanh", "sigmoid"))],
     "distinct": lambda r, t: [
         (r.integers(0, 50, n), limit) for n in (0, 80) for limit in (50, 10**6)
     ],

@@ -126,3 +126,19 @@ def test_a_random_program_gives_the_same_as_pytorch(seed):
     for got, wanted in zip(run(source, tn, arrays), expected, strict=True):
         scale = np.abs(wanted).max(initial=1)
         np.testing.assert_allclose(got, wanted, 1e-4, 1e-4 * scale, strict=True)
+
+
+def test_a_result_is_not_written_over_memory_that_its_kernel_also_stores_to(fuse):
+    source = """
+def program(a, b):
+    t0, t3 = a * 1, (b * 1).cumsum(1) / 9
+    t2 = t0.log_softmax(-1) / 9
+    t4 = F.conv2d(t2, fit(t3, t2.new_ones(4, 8, 3, 3)), padding=1) / 9
+    t5 = t0.movedim(1, -1)
+    t0 += t2.clone()
+    t7 = t4.flatten()
+    t0.fill_(t3.mean())
+    return [t.clone() for t in (t2, t5, t7)]
+"""
+    arrays = [np.random.default_rng(0).uniform(-1, 1, shape) for shape in [(3, 8, 17, 2), (8, 3)]]
+    assert replay_and_compare(define(source, tn)["program"], arrays, fuse).replays == 2

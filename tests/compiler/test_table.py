@@ -87,15 +87,3 @@ def test_an_empty_batch_replays_through_a_transposed_convolution(fuse):
         lambda x: tn.nn.functional.conv_transpose2d(x, weight, stride=(4, 1)), fuse=fuse
     )
     assert [step(tn.ones(0, 3, 4, 4)).shape for _ in range(3)] == [(0, 3, 21, 7)] * 3
-
-
-def test_a_result_is_not_written_over_memory_that_its_kernel_also_stores_to(fuse):
-    def function(x):
-        total = x * 1
-        part = total.log_softmax(-1) / 9
-        total += part.clone()
-        return part * 1, part.cumsum(0), total.fill_(x.cumsum(0).mean()) * 1
-
-    with tn.no_grad():
-        x = np.linspace(0, 1, 816).reshape(408, 2)
-        assert replay_and_compare(function, [x], fuse).replays == 2

@@ -10,7 +10,7 @@ import tinygrad_nn as tn
 from tests.gpu.steps import SMALL, workload
 from tinygrad_nn.arrays.devices import namespace
 from tinygrad_nn.compiler import cuda as fusion
-from tinygrad_nn.compiler.program.members import KINDS, SERIES
+from tinygrad_nn.compiler.program.statements import KINDS, SERIES
 from tinygrad_nn.ops.apply import apply
 from tinygrad_nn.ops.op import Op
 

@@ -246,7 +246,7 @@ def test_one_element_meets_one_element_of_any_shape(device, shapes):
 
 # Bad input.
 
-ELEMENTWISE = [
+PRIMITIVES = [
     *(F.mse_loss, F.l1_loss, F.smooth_l1_loss, F.kl_div, F.hinge_loss, F.perceptron_loss),
     F.huber_loss,
     *(F.binary_cross_entropy, F.binary_cross_entropy_with_logits, F.log_ranking_loss),
@@ -254,13 +254,13 @@ ELEMENTWISE = [
 ON_LABELS = [F.cross_entropy, F.nll_loss, F.multi_margin_loss, F.multiclass_hinge_loss, F.log_loss]
 
 
-@pytest.mark.parametrize("loss", ELEMENTWISE)
+@pytest.mark.parametrize("loss", PRIMITIVES)
 def test_target_that_would_only_broadcast_is_refused(loss):
     with pytest.raises(ValueError, match=rf"{loss.__name__}: .*\(3, 1\).*\(3,\)"):
         loss(tn.ones(3, 1), tn.ones(3))
 
 
-@pytest.mark.parametrize("loss", ELEMENTWISE + ON_LABELS)
+@pytest.mark.parametrize("loss", PRIMITIVES + ON_LABELS)
 def test_unknown_reduction_and_plain_arrays_are_refused(loss):
     x, target = tn.ones(2, 2), tn.tensor([0, 1]) if loss in ON_LABELS else tn.ones(2, 2)
     with pytest.raises(ValueError, match=f"{loss.__name__}: reduction .* 'avg'"):

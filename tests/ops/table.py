@@ -77,7 +77,7 @@ def clamped(x, low, high):
 erf = np.vectorize(math.erf, otypes=[float])
 POSITIVE, UNIT = (0.25, 2.0), (-0.9, 0.9)
 
-ELEMENTWISE = [
+PRIMITIVES = [
     Row("add", binary(), np.add),
     Row("add/alpha", lambda d: (*binary()(d), {"alpha": -2}), lambda a, b, alpha: a + alpha * b),
     Row("sub", binary(), np.subtract),
@@ -507,7 +507,7 @@ INDEXING = [
 
 def in_place(name, arguments=None, **changes):
     """The row of a plain op, for its in-place method."""
-    (row,) = (row for row in (*ELEMENTWISE, *SHAPES, *INDEXING) if row.name == name)
+    (row,) = (row for row in (*PRIMITIVES, *SHAPES, *INDEXING) if row.name == name)
     return row._replace(name=f"Tensor.{name}_", arguments=arguments or row.arguments, **changes)
 
 
@@ -911,6 +911,6 @@ LAYERS = [
 ]
 
 TABLE = [
-    *(*ELEMENTWISE, *REDUCTIONS, *PRODUCTS, *SHAPES, *INDEXING, *IN_PLACE),
+    *(*PRIMITIVES, *REDUCTIONS, *PRODUCTS, *SHAPES, *INDEXING, *IN_PLACE),
     *(*ACTIVATIONS, *LOSSES, *LAYERS),
 ]

@@ -44,7 +44,6 @@ class NumPy(Namespace):
     first_in_order = reduce.first_in_order
     max = reduce.max
     min = reduce.min
-    sum_of_matmuls = reduce.sum_of_matmuls
     sum_of_products = reduce.sum_of_products
 
     add_at = index.add_at

@@ -14,7 +14,9 @@ from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
+from . import convolution, images
 from .dtypes import LONG, accumulator
+from .primitives import PRIMITIVES
 from .sparse import Patch, Rows, Zeroed
 
 XP: TypeAlias = Any  # A Namespace, or the one that makes a rule run on Tensors.
@@ -24,19 +26,10 @@ Indices: TypeAlias = tuple[Any, ...]  # An array or a slice for each axis.
 Shape: TypeAlias = tuple[int, ...]
 Axes: TypeAlias = tuple[int, ...]
 
-ELEMENTWISE = (
-    *("add", "subtract", "multiply", "divide", "negative", "power", "remainder", "floor_divide"),
-    *("sqrt", "exp", "expm1", "log", "log1p", "log2", "log10", "abs", "sign", "floor", "ceil"),
-    *("rint", "trunc", "sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "tanh"),
-    *("maximum", "minimum", "equal", "not_equal", "less", "less_equal", "greater"),
-    *("greater_equal", "isnan", "isinf", "isfinite", "bitwise_and", "bitwise_or", "bitwise_xor"),
-    *("invert", "right_shift", "where", "clip"),
-)
 REDUCTIONS = ("sum", "prod", "max", "min", "any", "all", "argmax", "argmin")
 CREATION = ("empty", "empty_like", "zeros", "zeros_like", "full", "arange")
 OTHERS = ("matmul", "tensordot", "concatenate", "cumsum", "nonzero", "unique", "searchsorted")
-VIEWS = ("broadcast_to",)
-LIBRARY_NAMES = ELEMENTWISE + REDUCTIONS + CREATION + OTHERS + VIEWS
+LIBRARY_NAMES = (*PRIMITIVES, *REDUCTIONS, *CREATION, *OTHERS, "broadcast_to")
 
 # erf x = tanh(x·P(x²)): a minimax fit on [0, 4.2], with a relative error under 1e-7.
 _ERF = (1.41896918e-7, -5.66907763e-6, 8.76401264e-5, -6.19790119e-4, -1.91826475e-4, 0.102769055)
@@ -218,10 +211,10 @@ class Namespace:
         xp: XP, shape: Shape, index: tuple[Any, ...], values: Array
     ) -> tuple[Index, Array]:
         """For a write of `values` at `index`: whether each lands, and what lands in its place."""
-        tickets, board = xp.arange(values.size).reshape(values.shape), xp.empty(shape, np.int64)
-        xp.put(board, index, tickets)
-        winners = xp.take(board, index)
-        return winners == tickets, xp.take(values.reshape(-1), (winners,))
+        numbers, last = xp.arange(values.size).reshape(values.shape), xp.empty(shape, np.int64)
+        xp.put(last, index, numbers)
+        landed = xp.take(last, index)
+        return landed == numbers, xp.take(values.reshape(-1), (landed,))
 
     def add_at(xp: XP, x: Array, index: tuple[Any, ...], values: Array) -> None:
         """x[index] += values, where a repeated index adds each time."""
@@ -292,6 +285,10 @@ class Namespace:
     def cumsum(xp: XP, x: Array, axis: int) -> Array:
         return x.cumsum(axis, accumulator(x.dtype, x.shape[axis])).astype(x.dtype, copy=False)
 
+    def matrix_product(xp: XP, a: Array, b: Array) -> Array:
+        """a @ b. With nothing to sum over, as for one feature, broadcasting is faster."""
+        return a * b if a.shape[-1] == 1 else xp.matmul(a, b)
+
     def matmul(xp: XP, a: Array, b: Array, out: Array | None = None) -> Array:
         """a @ b. A very long sum, as a weight's gradient over many rows is, is taken in blocks."""
         terms = a.shape[-1]
@@ -357,13 +354,39 @@ class Namespace:
         y = x * scale
         return y if shift is None else xp.add_into(y, shift)
 
-    def sum_of_matmuls(xp: XP, a: Array, b: Array) -> Array:
-        """Σ a[i] @ b[i]."""
-        return xp.tensordot(xp.transpose(a, (1, 0, 2)), b, 2)
+    def gates(xp: XP, x: Array, functions: Sequence[str]) -> Sequence[Array]:
+        """The columns of x in equal parts, each through its function: "sigmoid" or "tanh"."""
+        n = x.shape[1] // len(functions)
+        return [getattr(xp, f)(x[:, i * n : (i + 1) * n]) for i, f in enumerate(functions)]
 
-    def gates(xp: XP, a: Array, b: Array, functions: Sequence[str]) -> Sequence[Array]:
-        """f(a[i] + b[i]) for the i-th function, which is "sigmoid" or "tanh"."""
-        return [getattr(xp, f)(a[i] + b[i]) for i, f in enumerate(functions)]
+    def scan(
+        xp: XP,
+        step: Callable[..., Any],
+        state: Any,
+        sequences: Sequence[Any],
+        *fixed: Any,
+        reverse: bool = False,
+    ) -> Any:
+        """`state, outputs = step(xp, state, items, *fixed)`, for the sequences' items at each time.
+
+        Returns the last state, and a sequence for each output: one for `scan`, or for `stack`.
+        """
+        outputs = []
+        for t in range(len(sequences[0]))[:: -1 if reverse else 1]:
+            state, output = step(xp, state, [sequence[t] for sequence in sequences], *fixed)
+            outputs.append(output)
+        return state, list(zip(*outputs[:: -1 if reverse else 1]))
+
+    def stack(xp: XP, sequence: Sequence[Array]) -> Array:
+        return xp.concatenate(sequence, 0).reshape(len(sequence), *sequence[0].shape)
+
+    # Images, each [batch, channels, ...].
+
+    sum_per_channel, scale_channels = images.sum_per_channel, images.scale_channels
+    window_values, add_to_windows = images.window_values, images.add_to_windows
+    first_maximum = images.first_maximum
+    correlate, correlate_images = convolution.correlate, convolution.correlate_images
+    correlate_transposed = convolution.correlate_transposed
 
     def window_products(
         xp: XP, windows: Array, right: Array | None, left: Array | None

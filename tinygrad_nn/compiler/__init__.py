@@ -4,7 +4,7 @@ compiled.py decides what each call does. capture/ and tracer.py record one, as t
 program.py, and guard the Python state that it depends on.
 passes.py improves the steps, emit.py writes them out, and replay.py runs them.
 
-To fuse steps, members.py says what each does to one element, and schedule.py gathers those into
+To fuse steps, statements.py says what each does to one element, and schedule.py gathers those into
 the loops of loops.py. native/ makes each loop a kernel for the CPU, and cuda.py one for a GPU.
 """
 

@@ -159,7 +159,7 @@ def compile(function: Any = None, *, fuse: bool | None = None) -> Any:
 
 
 def _compiled_module(module: Module, fuse: bool | None) -> Any:
-    """A twin that shares the module's dict of attributes, and so its parameters, keys and mode."""
+    """A proxy that shares the module's dict of attributes, and so its parameters, keys and mode."""
     kind = type(module)
     call = Compiled(kind.__call__, fuse)
     members = {
@@ -170,6 +170,6 @@ def _compiled_module(module: Module, fuse: bool | None) -> Any:
         "stats": call.stats,
         "source": property(lambda self: call.source),
     }
-    twin: Any = object.__new__(type(kind.__name__, (kind,), members))
-    object.__setattr__(twin, "__dict__", vars(module))
-    return twin
+    proxy: Any = object.__new__(type(kind.__name__, (kind,), members))
+    object.__setattr__(proxy, "__dict__", vars(module))
+    return proxy

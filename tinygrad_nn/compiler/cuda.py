@@ -14,11 +14,11 @@ import numpy as np
 from ..arrays.devices import namespace
 from ..arrays.dtypes import DType
 from ..arrays.namespace import Array
+from ..arrays.primitives import PRIMITIVES
 from .program.access import Access
-from .program.emit import OPERATORS
 from .program.loops import Loop
-from .program.members import KINDS, Member, member_of
 from .program.schedule import Schedule
+from .program.statements import KINDS, Statement, statement_of
 from .program.steps import Buffer, Number, Step
 
 THREADS = 256  # In a block.
@@ -30,8 +30,8 @@ _TYPES = {
 }  # fmt: skip
 # {f} ends the name of a float32 function. A NaN goes through maximum, minimum and clip.
 FORMULAS = {
-    **{name: f"{{0}} {symbol} {{1}}" for name, symbol in OPERATORS.items() if name in KINDS},
-    **{name: name + "{f}({0})" for name in ("sqrt", "floor", "ceil", "rint", "exp", "log", "tanh")},
+    **{name: name + "{f}({0})" for name in KINDS},
+    **{name: f"{{0}} {x.symbol} {{1}}" for name, x in PRIMITIVES.items() if x.symbol},
     "abs": "fabs{f}({0})",
     "assign": "{0}",
     "negative": "-{0}",
@@ -66,9 +66,9 @@ class Kernel:
                 for axis, size in enumerate(self.sizes)
             ),
         ]
-        for member in loop.members:
-            self.values[member.target] = self._compute(member)
-        for target in dict.fromkeys(member.target for member in loop.members):
+        for statement in loop.statements:
+            self.values[statement.target] = self._compute(statement)
+        for target in dict.fromkeys(statement.target for statement in loop.statements):
             if target.buffer in needed:
                 self.lines.append(f"{self._element(target, self.writes)} = {self.values[target]};")
         self.numbers = list(dict.fromkeys(x for x, _ in self.scalars if type(x) is Number))
@@ -103,13 +103,13 @@ class Kernel:
             self.values[x] = self._let(self._element(x, self.reads), x.dtype)
         return self.values[x] if x.dtype == dtype else self._let(self.values[x], dtype)
 
-    def _compute(self, member: Member) -> str:
-        text = FORMULAS[member.name].format(
-            *map(self._operand, member.operands, member.operand_dtypes),
-            f="f" * (member.dtype == np.float32),
-            invert="!" if member.dtype.kind == "b" else "~",
+    def _compute(self, statement: Statement) -> str:
+        text = FORMULAS[statement.name].format(
+            *map(self._operand, statement.operands, statement.operand_dtypes),
+            f="f" * (statement.dtype == np.float32),
+            invert="!" if statement.dtype.kind == "b" else "~",
         )
-        return self._let(text, member.target.dtype)
+        return self._let(text, statement.target.dtype)
 
     def link(self, fixed: dict[Buffer, Array], varying: list[Buffer]) -> Callable[..., None]:
         """The function that launches the kernel, given the arrays and numbers that vary."""
@@ -127,8 +127,8 @@ class Kernel:
 def lower(steps: list[Step]) -> list[Step | Kernel]:
     schedule = Schedule()
     for step in steps:
-        if (member := member_of(step)) and member.name in FORMULAS:
-            schedule.join(member, step)
+        if (statement := statement_of(step)) and statement.name in FORMULAS:
+            schedule.join(statement, step)
         else:
             schedule.leave(step)
     return schedule.finish(Kernel)

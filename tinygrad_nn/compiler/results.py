@@ -22,7 +22,7 @@ from .capture.trace import Trace
 from .program.steps import Ref
 
 
-class Spent(Node):
+class FreedNode(Node):
     """The history of a result whose backward pass has been run."""
 
     name = "CompiledStep"
@@ -87,7 +87,7 @@ class Results:
                 "training step, or call it under no_grad"
             )
         layout = node.xp, node.shape, node.dtype
-        return lambda arrays: wrap(arrays[at], Spent(*layout), storage())
+        return lambda arrays: wrap(arrays[at], FreedNode(*layout), storage())
 
     def rebuild(self, tensors: list[Any], arrays: Sequence[Any]) -> Any:
         tensors += [make(arrays) for make in self.makers]

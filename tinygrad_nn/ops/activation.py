@@ -1,12 +1,8 @@
-"""Activations that are common enough to be one op each. At a kink, the slope is PyTorch's.
-
-The longer formulas update one temporary, since a new array would cost more than the arithmetic.
-"""
+"""Activations that are common enough to be one op each. At a kink, the slope is PyTorch's."""
 
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from ..arrays.namespace import XP, Array
 from .op import Elementwise, Op
@@ -20,16 +16,14 @@ def rounded_corner(xp: XP, x: Array) -> Array:
 
 
 class LeakyRelu(Elementwise):
-    """y = x where x > 0, and slope·x elsewhere."""
+    """y = x where x > 0, and slope·x elsewhere, so dy/dx is 1 or the slope."""
 
     floating = piecewise_linear = True
 
     def forward(xp: XP, x: Array, slope: float) -> Array:
-        return xp.maximum(x, x * slope) if 0 < slope <= 1 else xp.where(x > 0, x, x * slope)
+        return xp.where(x > 0, x, x * slope)
 
     def backward(xp: XP, grad: Array, x: Array, slope: float) -> Array:
-        if 0 < slope <= 1:  # Arithmetic is faster than a choice.
-            return grad * xp.clip(xp.astype(x > 0, x.dtype), slope, 1)
         return xp.where(x > 0, grad, grad * slope)
 
 
@@ -78,22 +72,13 @@ class Silu(Elementwise):
     """y = x·σ(x), so dy/dx = σ·(1 + x·(1 - σ))."""
 
     floating = True
-    returns = ("y", "gate")
 
-    def definition(x: Any) -> Any:
-        return x * x.sigmoid()
+    def forward(xp: XP, x: Array) -> Array:
+        return x * xp.sigmoid(x)
 
-    def forward(xp: XP, x: Array) -> tuple[Array, Array]:
+    def backward(xp: XP, grad: Array, x: Array) -> Array:
         gate = xp.sigmoid(x)
-        return x * gate, gate
-
-    def backward(xp: XP, grad: Array, x: Array, gate: Array) -> Array:
-        slope = 1 - gate
-        slope *= x
-        slope += 1
-        slope *= gate
-        slope *= grad
-        return slope
+        return (1 + x * (1 - gate)) * gate * grad
 
 
 class Softplus(Elementwise):
@@ -124,59 +109,35 @@ class LogSigmoid(Op):
 
 
 class Gelu(Elementwise):
-    """y = x·Φ(x), where Φ is the normal distribution function, so dy/dx = Φ + x·Φ'."""
+    """y = x·Φ(x), where Φ is the normal distribution function, so dy/dx = Φ + x·e^(-x²/2) / √2π."""
 
     floating = True
-    returns = ("y", "gate")
 
-    def definition(x: Any) -> Any:
-        return x * (1 + (x / math.sqrt(2)).erf()) / 2
+    def forward(xp: XP, x: Array) -> Array:
+        return _normal_cdf(xp, x) * x
 
-    def forward(xp: XP, x: Array) -> tuple[Array, Array]:
-        gate = xp.erf(x * math.sqrt(0.5))
-        gate += 1
-        gate *= 0.5
-        return x * gate, gate
+    def backward(xp: XP, grad: Array, x: Array) -> Array:
+        density = xp.exp(x * x * -0.5) * (1 / math.sqrt(2 * math.pi))
+        return (_normal_cdf(xp, x) + density * x) * grad
 
-    def backward(xp: XP, grad: Array, x: Array, gate: Array) -> Array:
-        slope = x * x
-        slope *= -0.5
-        slope = xp.exp(slope)
-        slope *= x
-        slope *= 1 / math.sqrt(2 * math.pi)
-        slope += gate
-        slope *= grad
-        return slope
+
+def _normal_cdf(xp: XP, x: Array) -> Array:
+    return (xp.erf(x * math.sqrt(0.5)) + 1) * 0.5
 
 
 class GeluTanh(Elementwise):
     """y = x·g with g = (1 + tanh(c·(x + k·x³))) / 2, so dy/dx = g + 2c·g·(1 - g)·(x + 3k·x³)."""
 
     floating = True
-    returns = ("y", "gate")
 
-    def definition(x: Any) -> Any:
-        return x * (1 + (_C * (x + _K * x**3)).tanh()) / 2
+    def forward(xp: XP, x: Array) -> Array:
+        return _tanh_gate(xp, x) * x
 
-    def forward(xp: XP, x: Array) -> tuple[Array, Array]:
-        inner = x * x
-        inner *= _C * _K
-        inner += _C
-        inner *= x
-        gate = xp.tanh(inner)
-        gate += 1
-        gate *= 0.5
-        return x * gate, gate
+    def backward(xp: XP, grad: Array, x: Array) -> Array:
+        gate = _tanh_gate(xp, x)
+        slope = (1 - gate) * gate * x  # This comes first: it is 0 wherever x³ would overflow.
+        return ((slope * x * x * (3 * _K) + slope) * (2 * _C) + gate) * grad
 
-    def backward(xp: XP, grad: Array, x: Array, gate: Array) -> Array:
-        linear = 1 - gate  # g·(1 - g) comes first: it is 0 wherever x³ would overflow.
-        linear *= gate
-        linear *= x
-        slope = linear * x
-        slope *= x
-        slope *= 3 * _K
-        slope += linear
-        slope *= 2 * _C
-        slope += gate
-        slope *= grad
-        return slope
+
+def _tanh_gate(xp: XP, x: Array) -> Array:
+    return (xp.tanh((x * x * (_C * _K) + _C) * x) + 1) * 0.5

@@ -1,4 +1,4 @@
-"""Convolution and its transpose. Their arithmetic is in `correlation`."""
+"""Convolution and its transpose."""
 
 from __future__ import annotations
 
@@ -6,31 +6,47 @@ import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from ..arrays.images import Window
 from ..arrays.namespace import XP, Array, Shape
 from ..errors import ShapeError
 from .apply import apply
-from .correlation import correlate, spread
 from .index import ALL, ScatterAdd
 from .op import Op
 from .shape import cat
 from .views import borrowed
-from .window import Sizes, Window, as_given, as_images, channels_first, channels_last, padded, pair
+from .window import Sizes, as_given, as_images, check_fits, padded, pair
 
 if TYPE_CHECKING:
     from ..tensors.tensor import Tensor
 
 
-def _finish(xp: XP, y: Array, bias: Array | None) -> Array:
-    return channels_first(xp, y if bias is None else xp.scale_and_shift(y, None, bias))
-
-
 class Conv(Op):
     """y[n, o, h, w] = bias[o] + Σ weight[o, c, i, j] · x[n, c, h·stride + i, w·stride + j].
 
-    If the weight has one c and x has more, it is depthwise: each o reads only its own channel.
+    Each term is a product, so each factor gets g[n, o, h, w] times the other:
+        dx[n, c, h·stride + i, w·stride + j] += Σ_o g[n, o, h, w] · weight[o, c, i, j]
+        dweight[o, c, i, j] = Σ_n,h,w g[n, o, h, w] · x[n, c, h·stride + i, w·stride + j]
+        dbias[o] = Σ_n,h,w g[n, o, h, w]
+    Here x is padded, and i and j count in steps of the dilation. If the weight has one c and x has
+    more, it is depthwise: each o reads only its own channel.
     """
 
-    widens = True
+    widens = keeps_layout = True
+
+    def forward(xp: XP, x: Array, weight: Array, bias: Array | None, window: Window) -> Array:
+        y = xp.correlate(x, weight, window)
+        return y if bias is None else xp.scale_channels(y, None, bias)
+
+    def backward_x(xp: XP, grad: Array, weight: Array, window: Window, x_shape: Shape) -> Array:
+        return xp.correlate_transposed(grad, weight, window, x_shape)
+
+    def backward_weight(
+        xp: XP, grad: Array, x: Array, window: Window, weight_shape: Shape
+    ) -> Array:
+        return xp.correlate_images(x, grad, window, weight_shape)
+
+    def backward_bias(xp: XP, grad: Array) -> Array:
+        return xp.sum_per_channel(grad)
 
     def definition(x: Any, weight: Tensor, bias: Tensor | None, window: Window) -> Tensor:
         taps, x = window.taps(window.counts(x.shape[2:])), padded(x, window)
@@ -38,29 +54,32 @@ class Conv(Op):
         y: Any = sum(times(x[:, :, *at].movedim(1, 3), weight[:, :, *tap].T) for tap, at in taps)
         return (y if bias is None else y + bias).movedim(3, 1)  # type: ignore[no-any-return]
 
-    def forward(xp: XP, x: Array, weight: Array, bias: Array | None, window: Window) -> Array:
-        depthwise = x.shape[1] != weight.shape[1]
-        y, _ = correlate(xp, channels_last(xp, x), weight, None, window, depthwise)
-        return _finish(xp, y, bias)
-
-    def backward(
-        xp: XP, grad: Array, x: Array, weight: Array, window: Window, needs: tuple[bool, ...]
-    ) -> tuple[Array, ...]:
-        grad, x, dx, dweight = channels_last(xp, grad), channels_last(xp, x), None, None
-        sides, depthwise = x.shape[1:3], x.shape[3] != weight.shape[1]
-        if needs[0]:
-            x = x if needs[1] else None
-            dx, dweight = spread(xp, grad, weight, x, window, sides, depthwise)
-            dx = channels_first(xp, dx)
-        elif needs[1]:
-            dweight = correlate(xp, x, None, grad, window, depthwise)[1]
-        return dx, dweight, xp.sum(grad, (0, 1, 2)) if needs[2] else None
-
 
 class ConvTranspose(Op):
-    """y[n, c, h·stride + i, w·stride + j] += weight[o, c, i, j] · x[n, o, h, w], plus bias[c]."""
+    """y[n, c, h·stride + i, w·stride + j] += weight[o, c, i, j] · x[n, o, h, w], plus bias[c].
 
-    widens = True
+    That is the dx of `Conv`, so here dx is `Conv` of g, and dweight is Conv's with x and g swapped.
+    """
+
+    widens = keeps_layout = True
+
+    def forward(
+        xp: XP, x: Array, weight: Array, bias: Array | None, window: Window, sides: Shape
+    ) -> Array:
+        y = xp.correlate_transposed(x, weight, window, (len(x), weight.shape[1], *sides))
+        return y if bias is None else xp.scale_channels(y, None, bias)
+
+    def backward_x(xp: XP, grad: Array, weight: Array, window: Window, x_shape: Shape) -> Array:
+        # An output_padding as large as the stride leaves room for a window that x does not have.
+        return xp.correlate(grad, weight, window)[:, :, : x_shape[2], : x_shape[3]]
+
+    def backward_weight(
+        xp: XP, grad: Array, x: Array, window: Window, weight_shape: Shape
+    ) -> Array:
+        return xp.correlate_images(grad, x, window, weight_shape)
+
+    def backward_bias(xp: XP, grad: Array) -> Array:
+        return xp.sum_per_channel(grad)
 
     def definition(x: Any, weight: Tensor, bias: Any, window: Window, sides: Shape) -> Tensor:
         shape = (len(x), *window.padded(sides), weight.size(1))
@@ -70,22 +89,6 @@ class ConvTranspose(Op):
         )
         y = y[:, *window.interior(sides)]
         return (y if bias is None else y + bias).movedim(3, 1)  # type: ignore[no-any-return]
-
-    def forward(
-        xp: XP, x: Array, weight: Array, bias: Array | None, window: Window, sides: Shape
-    ) -> Array:
-        return _finish(xp, spread(xp, channels_last(xp, x), weight, None, window, sides)[0], bias)
-
-    def backward(
-        xp: XP, grad: Array, x: Array, weight: Array, window: Window, needs: tuple[bool, ...]
-    ) -> tuple[Array, ...]:
-        grad, x = channels_last(xp, grad), channels_last(xp, x)
-        # An output_padding as large as the stride leaves room for a window that x does not have.
-        spare = [n - m for n, m in zip(window.counts(grad.shape[1:3]), x.shape[1:3])]
-        padding = [(a, b - n * s) for (a, b), n, s in zip(window.padding, spare, window.stride)]
-        window = window._replace(padding=tuple(padding))
-        dx, dweight = correlate(xp, grad, weight, x if needs[1] else None, window)
-        return channels_first(xp, dx), dweight, xp.sum(grad, (0, 1, 2)) if needs[2] else None
 
 
 def _check_channels(
@@ -146,7 +149,7 @@ def _conv(dims: int) -> Callable[..., Tensor]:
     ) -> Tensor:
         """Slide weight[out, in / groups, *kernel] over the input, without flipping it."""
         x, window = as_images(op, input, dims), _window(op, weight, stride, padding, dilation, dims)
-        window.check(op, x)
+        check_fits(op, window, x)
         channels = (weight.size(1) * groups, len(weight))
         kernel = as_images(op, weight, dims)
         _check_channels(op, x, kernel, bias, groups, channels)

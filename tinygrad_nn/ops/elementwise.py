@@ -25,7 +25,7 @@ Operand: TypeAlias = "Tensor | float"
 
 
 class Add(Elementwise):
-    """y = a + b."""
+    """y = a + b, so dy/da = dy/db = 1."""
 
     widens = True
 
@@ -40,7 +40,7 @@ class Add(Elementwise):
 
 
 class Sub(Elementwise):
-    """y = a - b."""
+    """y = a - b, so dy/da = 1 and dy/db = -1."""
 
     widens = True
 
@@ -85,7 +85,7 @@ class Div(Elementwise):
 
 
 class Neg(Elementwise):
-    """y = -x."""
+    """y = -x, so dy/dx = -1."""
 
     def forward(xp: XP, x: Array) -> Array:
         return -x
@@ -134,7 +134,7 @@ class Exponential(Op):
 
 
 class Remainder(Elementwise):
-    """y = a - b·floor(a / b)."""
+    """y = a - b·floor(a / b), so dy/da = 1 and dy/db = -floor(a / b)."""
 
     widens = True
 
@@ -182,8 +182,8 @@ class Abs(Elementwise):
         return grad * xp.sign(x)
 
 
-class Step(Elementwise):
-    """y = f(x), where f (sign, floor, ceil or rint) is constant between its steps."""
+class PiecewiseConstant(Elementwise):
+    """y = f(x), where f (sign, floor, ceil or rint) is flat between its jumps, so dy/dx = 0."""
 
     def forward(xp: XP, x: Array, f: str) -> Array:
         return getattr(xp, f)(x) if x.dtype.kind == "f" or f == "sign" else xp.copy(x)
@@ -370,15 +370,15 @@ def abs(input: Tensor) -> Tensor:
 
 
 def sign(input: Tensor) -> Tensor:
-    return apply(Step, input, "sign")
+    return apply(PiecewiseConstant, input, "sign")
 
 
 def floor(input: Tensor) -> Tensor:
-    return apply(Step, input, "floor")
+    return apply(PiecewiseConstant, input, "floor")
 
 
 def ceil(input: Tensor) -> Tensor:
-    return apply(Step, input, "ceil")
+    return apply(PiecewiseConstant, input, "ceil")
 
 
 @in_float32
@@ -386,7 +386,7 @@ def round(input: Tensor, *, decimals: int = 0) -> Tensor:
     """Halves go to the even neighbour."""
     if decimals:
         return round(input * 10.0**decimals) / 10.0**decimals
-    return apply(Step, input, "rint")
+    return apply(PiecewiseConstant, input, "rint")
 
 
 def relu(input: Tensor) -> Tensor:

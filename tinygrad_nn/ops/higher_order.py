@@ -11,7 +11,7 @@ from ..arrays.devices import NAMESPACES
 from ..arrays.namespace import XP, Axes, Namespace, Shape
 from ..engine.graph import Node, backpropagate
 from ..engine.state import TensorState, exposed, wrap
-from . import elementwise, index, reduce, shape
+from . import elementwise, index, linalg, reduce, shape
 from .apply import OpNode, apply
 from .transfer import Clone, cast
 from .writes import Put
@@ -34,7 +34,7 @@ class Recorder:
         self.maximum, self.minimum = elementwise.maximum, elementwise.minimum
         self.floor_divide, self.astype = elementwise.floor_divide, cast
         self.transpose, self.broadcast_to = shape.permute, shape.expand
-        self.concatenate = shape.cat
+        self.concatenate, self.matrix_product = shape.cat, linalg.matmul
 
     def __getattr__(self, name: str) -> Any:
         return getattr(TensorState.tensor_type, name)
@@ -92,6 +92,7 @@ class Recorder:
         return reduce.sum(a * b, axis, True)
 
     gates, scale_and_shift = Namespace.gates, Namespace.scale_and_shift
+    sum_per_channel, scale_channels = Namespace.sum_per_channel, Namespace.scale_channels
 
     def take(self, x: Tensor, where: tuple[Any, ...]) -> Tensor:
         return apply(index.Take, x, *where)

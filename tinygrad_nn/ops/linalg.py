@@ -17,24 +17,19 @@ if TYPE_CHECKING:
     from ..tensors.tensor import Tensor
 
 
-def _product(xp: XP, a: Array, b: Array) -> Array:
-    """a @ b. With nothing to sum over, as for one feature or one sample, broadcasting is faster."""
-    return a * b if a.shape[-1] == 1 else xp.matmul(a, b)
-
-
 class MatMul(Op):
     """Y = A·B for matrices or stacks of them, so dA = G·Bᵀ and dB = Aᵀ·G."""
 
     widens = True
 
     def forward(xp: XP, a: Array, b: Array) -> Array:
-        return _product(xp, a, b)
+        return xp.matrix_product(a, b)
 
     def backward_a(xp: XP, grad: Array, b: Array) -> Array:
-        return _product(xp, grad, xp.swap(b))
+        return xp.matrix_product(grad, xp.swap(b))
 
     def backward_b(xp: XP, grad: Array, a: Array) -> Array:
-        return _product(xp, xp.swap(a), grad)
+        return xp.matrix_product(xp.swap(a), grad)
 
 
 class Linear(Op):
@@ -43,16 +38,16 @@ class Linear(Op):
     widens = True
 
     def forward(xp: XP, x: Array, weight: Array, bias: Array | None) -> Array:
-        y = _product(xp, x, weight.T)
+        y = xp.matrix_product(x, weight.T)
         if bias is not None:
             y += bias
         return y
 
     def backward_x(xp: XP, grad: Array, weight: Array) -> Array:
-        return _product(xp, grad, weight)
+        return xp.matrix_product(grad, weight)
 
     def backward_weight(xp: XP, grad: Array, x: Array) -> Array:
-        return _product(xp, grad.T, x)
+        return xp.matrix_product(grad.T, x)
 
     def backward_bias(xp: XP, grad: Array) -> Array:
         return xp.sum(grad, (0,))

@@ -104,9 +104,10 @@ def _reduced(
 
 
 class Nll(Op):
-    """y = -x[label] for each row of a matrix, so dx = -onehot(label).
+    """y = the mean of -x[label] over the n rows of a matrix, so dx = -onehot(label) / n.
 
-    A row whose label is `ignore` counts for nothing. `reduction` is "none", "sum" or "mean".
+    A row whose label is `ignore` gets no gradient, and is not among the n. If `reduction` is "sum"
+    or "none", and not "mean", nothing is divided by n.
     """
 
     floating = True
@@ -127,7 +128,10 @@ class Nll(Op):
 
 
 class CrossEntropy(Nll):
-    """y = -log softmax(x)[label] for each row of a matrix, so dx = softmax(x) - onehot(label)."""
+    """y = the mean of -log softmax(x)[label] over n rows, so dx = (softmax(x) - onehot(label)) / n.
+
+    `ignore` and `reduction` are as for `Nll`.
+    """
 
     def definition(x: Any, labels: Any, ignore: int, reduction: str) -> Any:
         return Nll.definition(x.log_softmax(1), labels, ignore, reduction)
@@ -135,8 +139,8 @@ class CrossEntropy(Nll):
     def forward(xp: XP, x: Array, labels: Index, ignore: int, reduction: str) -> tuple[Array, ...]:
         labels, counted = _labels(xp, "cross_entropy", x, labels, ignore)
         x = shifted(xp, x, 1)
-        chances = xp.exp(x)
-        total = xp.sum(chances, (1,), keepdims=True)
-        chances /= total
+        probabilities = xp.exp(x)
+        total = xp.sum(probabilities, (1,), keepdims=True)
+        probabilities /= total
         y = xp.log(total[:, 0]) - xp.pick(x, labels)
-        return _reduced(xp, y, xp.minus_one_at(chances, labels), counted, reduction)
+        return _reduced(xp, y, xp.minus_one_at(probabilities, labels), counted, reduction)

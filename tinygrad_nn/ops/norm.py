@@ -13,11 +13,9 @@ from ..engine.state import wrap
 from ..errors import ShapeError
 from .apply import apply, apply_many
 from .arguments import sizes_of
-from .higher_order import RECORDER
 from .op import Op
 from .precision import widened
 from .transfer import cast
-from .window import channels_first, channels_last
 from .writes import write
 
 if TYPE_CHECKING:
@@ -31,57 +29,51 @@ def _normalised(x: Tensor, weight: Any, bias: Any, eps: float, axes: Axes) -> tu
     return y if bias is None else y + bias, mean, variance
 
 
-def _by_channel(xp: XP, x: Array) -> tuple[Array, Axes]:
-    """x with its channels last, and all its other axes."""
-    return channels_last(xp, x), tuple(range(x.ndim - 1))
-
-
-def _scale(xp: XP, weight: Array | None, variance: Array, eps: float) -> Array:
-    return (1 if weight is None else weight) / xp.sqrt(variance + eps)
-
-
 class BatchNorm(Op):
-    """Normalises each channel of x[n, c, ...], and also returns their means and variances.
+    """y = x̂·weight + bias, where x̂ = (x - mean) / σ over all axes of x[n, c, ...] but c.
 
-    With x̂ the normalised x: dx = weight / σ · (g - mean g - x̂ · mean g·x̂).
+    With sums and means over those same axes, and σ = √(variance + eps):
+        dbias = Σ g
+        dweight = Σ g·x̂
+        dx = weight / σ · (g - mean g - x̂ · mean g·x̂)
+    The last two terms are the paths through the mean and through σ. It also returns the mean and
+    the variance, which only feed running averages.
     """
 
     floating = True
-    returns = ("y", "mean", "variance", "centred")
+    returns = ("y", "mean", "variance")
     outputs = 3
-
-    def definition(x: Any, weight: Any, bias: Any, eps: float) -> tuple[Tensor, ...]:
-        x, axes = _by_channel(RECORDER, x)
-        y, mean, variance = _normalised(x, weight, bias, eps, axes)
-        return channels_first(RECORDER, y), mean, variance
 
     def forward(
         xp: XP, x: Array, weight: Array | None, bias: Array | None, eps: float
     ) -> tuple[Array, ...]:
-        x, axes = _by_channel(xp, x)
-        n = math.prod(x.shape[:-1]) or 1
-        mean = xp.sum(x, axes) / n
-        centred = xp.scale_and_shift(x, None, -mean)
-        variance = xp.sum_of_products(centred, centred, axes).reshape(mean.shape) / n
-        scale = _scale(xp, weight, variance, eps)
-        y = xp.scale_and_shift(centred, scale, bias)
-        return channels_first(xp, y), mean, variance, centred
+        n = _per_channel(x.shape)
+        mean = xp.sum_per_channel(x) / n
+        centred = xp.scale_channels(x, None, -mean)
+        variance = xp.sum_per_channel(centred, centred) / n
+        return FrozenBatchNorm.forward(xp, x, weight, bias, mean, variance, eps), mean, variance
 
     def backward(
-        xp: XP, grads: Any, centred: Array, weight: Array, variance: Array, eps: float
+        xp: XP, grads: Any, x: Array, weight: Array, mean: Array, variance: Array, eps: float
     ) -> tuple[Array, ...]:
-        grad, axes = _by_channel(xp, grads[0])  # The statistics only feed running averages.
-        n, precision = math.prod(grad.shape[:-1]) or 1, 1 / xp.sqrt(variance + eps)
-        dbias = xp.sum(grad, axes)
-        dweight = xp.sum_of_products(grad, centred, axes).reshape(dbias.shape) * precision
-        dx = xp.scale_and_shift(centred, dweight * precision / -n, dbias / -n)
-        dx += grad
-        dx = xp.scale_and_shift(dx, precision if weight is None else precision * weight, None)
-        return channels_first(xp, dx), dweight, dbias
+        grad, n, inv_std = grads[0], _per_channel(x.shape), 1 / xp.sqrt(variance + eps)
+        dbias = xp.sum_per_channel(grad)
+        dweight = FrozenBatchNorm.backward_weight(xp, grad, x, mean, variance, eps)
+        slope = dweight / n * inv_std  # mean g + x̂ · mean g·x̂ is a straight line in x.
+        inner = grad - xp.scale_channels(x, slope, dbias / n - mean * slope)
+        return FrozenBatchNorm.backward_x(xp, inner, weight, variance, eps), dweight, dbias
+
+    def definition(x: Any, weight: Any, bias: Any, eps: float) -> tuple[Tensor, ...]:
+        y, mean, variance = _normalised(x.movedim(1, -1), weight, bias, eps, (*range(x.ndim - 1),))
+        return y.movedim(-1, 1), mean, variance
+
+
+def _per_channel(shape: Shape) -> int:
+    return shape[0] * math.prod(shape[2:]) or 1
 
 
 class FrozenBatchNorm(Op):
-    """`BatchNorm` by given statistics, which is one scale and one shift for each channel."""
+    """`BatchNorm` by given statistics: dx = g·weight / σ, dweight = Σ g·x̂ and dbias = Σ g."""
 
     floating = True
 
@@ -94,53 +86,58 @@ class FrozenBatchNorm(Op):
         variance: Array,
         eps: float,
     ) -> Array:
-        scale = _scale(xp, weight, variance, eps)
-        shift = -mean * scale if bias is None else bias - mean * scale
-        return channels_first(xp, xp.scale_and_shift(channels_last(xp, x), scale, shift))
+        scale = (1 if weight is None else weight) / xp.sqrt(variance + eps)
+        return xp.scale_channels(x, scale, (0 if bias is None else bias) - mean * scale)
 
     def backward_x(xp: XP, grad: Array, weight: Array, variance: Array, eps: float) -> Array:
-        scale = _scale(xp, weight, variance, eps)
-        return channels_first(xp, xp.scale_and_shift(channels_last(xp, grad), scale, None))
+        scale = (1 if weight is None else weight) / xp.sqrt(variance + eps)
+        return xp.scale_channels(grad, scale, None)
 
     def backward_weight(
         xp: XP, grad: Array, x: Array, mean: Array, variance: Array, eps: float
     ) -> Array:
-        (grad, axes), centred = _by_channel(xp, grad), channels_last(xp, x) - mean
-        return xp.sum_of_products(grad, centred, axes).reshape(mean.shape) / xp.sqrt(variance + eps)
+        centred = xp.scale_channels(x, None, -mean)
+        return xp.sum_per_channel(grad, centred) / xp.sqrt(variance + eps)
 
     def backward_bias(xp: XP, grad: Array) -> Array:
-        return xp.sum(*_by_channel(xp, grad))
+        return xp.sum_per_channel(grad)
 
 
 class LayerNorm(Op):
-    """Normalises x along its last axis. With h = g·weight: dx = (h - mean h - x̂ · mean h·x̂) / σ."""
+    """y = x̂·weight + bias, where x̂ = (x - mean) / σ along the last axis.
+
+    With h = g·weight, means along that axis, and sums over the others:
+        dbias = Σ g
+        dweight = Σ g·x̂
+        dx = (h - mean h - x̂ · mean h·x̂) / σ
+    """
 
     floating = True
-    returns = ("y", "normal", "precision")
-
-    def definition(x: Any, weight: Any, bias: Any, eps: float) -> Tensor:
-        return _normalised(x, weight, bias, eps, (-1,))[0]
+    returns = ("y", "normal", "inv_std")
 
     def forward(
         xp: XP, x: Array, weight: Array | None, bias: Array | None, eps: float
     ) -> tuple[Array, ...]:
-        n, rows = x.shape[-1], x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
-        normal = rows - xp.sum(rows, (1,), keepdims=True) / n
-        precision = 1 / xp.sqrt(xp.sum_of_products(normal, normal, (1,)) / n + eps)
-        normal *= precision
-        return xp.scale_and_shift(normal, weight, bias).reshape(x.shape), normal, precision
+        n, last = x.shape[-1], (x.ndim - 1,)
+        centred = x - xp.sum(x, last, keepdims=True) / n
+        inv_std = 1 / xp.sqrt(xp.sum_of_products(centred, centred, last) / n + eps)
+        normal = centred * inv_std
+        return xp.scale_and_shift(normal, weight, bias), normal, inv_std
 
-    def backward(
-        xp: XP, grad: Array, weight: Array, normal: Array, precision: Array, needs: tuple[bool, ...]
-    ) -> tuple[Array, ...]:
-        n, rows = grad.shape[-1], grad.reshape(normal.shape)
-        dx = xp.scale_and_shift(rows, weight, None)
-        along_normal = xp.sum_of_products(dx, normal, (1,)) / n
-        dx -= xp.sum(dx, (1,), keepdims=True) / n
-        dx -= normal * along_normal
-        dx *= precision
-        dweight = xp.sum_of_products(rows, normal, (0,))[0] if needs[1] else None
-        return dx.reshape(grad.shape), dweight, xp.sum(rows, (0,)) if needs[2] else None
+    def backward_x(xp: XP, grad: Array, weight: Array, normal: Array, inv_std: Array) -> Array:
+        n, last = grad.shape[-1], (grad.ndim - 1,)
+        h = xp.scale_and_shift(grad, weight, None)
+        mean_h = xp.sum(h, last, keepdims=True) / n
+        return (h - mean_h - normal * (xp.sum_of_products(h, normal, last) / n)) * inv_std
+
+    def backward_weight(xp: XP, grad: Array, normal: Array) -> Array:
+        return xp.sum_of_products(grad, normal, (*range(grad.ndim - 1),)).reshape(grad.shape[-1:])
+
+    def backward_bias(xp: XP, grad: Array) -> Array:
+        return xp.sum(grad, (*range(grad.ndim - 1),))
+
+    def definition(x: Any, weight: Any, bias: Any, eps: float) -> Tensor:
+        return _normalised(x, weight, bias, eps, (-1,))[0]
 
 
 def _check_shapes(op: str, x: Tensor, shape: Shape, **tensors: Tensor | None) -> None:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
-import operator
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from ..arrays.images import Window
 from ..arrays.namespace import XP, Array, Index, Shape
 from ..errors import ShapeError
 from .apply import apply
@@ -18,28 +17,10 @@ from .precision import in_float32
 from .shape import along, cat, stack
 from .transfer import cast
 from .views import grids
-from .window import Sizes, Window, as_given, as_images, channels_first, channels_last, padded, pair
+from .window import Sizes, as_given, as_images, check_fits, padded, pair
 
 if TYPE_CHECKING:
     from ..tensors.tensor import Tensor
-
-
-def _values(xp: XP, x: Array, window: Window, border: float) -> list[Array]:
-    """For each position in the window, the values that it visits, with their channels last."""
-    image = xp.pad(channels_last(xp, x), ((0, 0), *window.padding, (0, 0)), border)
-    return [xp.packed(image[:, *pixels]) for _, pixels in window.taps(window.counts(x.shape[2:]))]
-
-
-def _returned(xp: XP, parts: Iterable[Array], grad: Array, x_shape: Shape, window: Window) -> Array:
-    """The reverse of `_values`: each part is added to the pixels that its position visits."""
-    batch, channels, sides = *x_shape[:2], x_shape[2:]
-    shape = (batch, *window.padded(sides), channels)
-    apart = window.size == window.stride and window.dilation == (1, 1)
-    covered = apart and not any(map(operator.mod, shape[1:], window.size))
-    dx = (xp.empty if covered else xp.zeros)(shape, grad.dtype)
-    for (_, pixels), part in zip(window.taps(window.counts(sides)), parts):
-        (xp.assign if apart else xp.add_into)(dx[:, *pixels], part)
-    return channels_first(xp, dx[:, *window.interior(sides)])
 
 
 def _stacked(x: Tensor, window: Window) -> Tensor:
@@ -49,42 +30,42 @@ def _stacked(x: Tensor, window: Window) -> Tensor:
 
 
 class MaxPool(Op):
-    """y = the largest value in each window. The first pixel that holds it gets the gradient."""
+    """y = the largest value in each window.
 
-    floating = piecewise_linear = True
-    returns = ("y", "losers")
+    A small change to any other pixel leaves y as it is, so the gradient of y goes whole to the
+    first pixel that holds it. A pixel that is the largest in several windows gets their sum.
+    """
+
+    floating = piecewise_linear = keeps_layout = True
+    returns = ("y", "is_max")
+
+    def forward(xp: XP, x: Array, window: Window) -> tuple[Array, list[Index]]:
+        values = xp.window_values(x, window, -math.inf)
+        y = functools.reduce(xp.maximum, values) if values[1:] else xp.copy(values[0], "K")
+        return y, xp.first_maximum(values, y)
+
+    def backward(xp: XP, grad: Array, x_shape: Shape, is_max: list[Index], window: Window) -> Array:
+        return xp.add_to_windows(grad, x_shape, window, is_max)
 
     def definition(x: Any, window: Window) -> Tensor:
         return _stacked(x, window).max(-1).values  # type: ignore[no-any-return]
 
-    def forward(xp: XP, x: Array, window: Window) -> tuple[Array, list[Index]]:
-        values = _values(xp, x, window, -math.inf)
-        y = functools.reduce(xp.maximum, values) if values[1:] else xp.copy(values[0])
-        return channels_first(xp, y), xp.is_not_max(values, y)
-
-    def backward(xp: XP, grad: Array, x_shape: Shape, losers: list[Index], window: Window) -> Array:
-        grad = xp.packed(channels_last(xp, grad))
-        waiting = itertools.accumulate(losers, operator.and_)  # Where no pixel so far has won.
-        wins = [~losers[0], *map(operator.gt, waiting, losers[1:])]  # Waiting, and no loser.
-        return _returned(xp, (xp.where(mask, grad, 0) for mask in wins), grad, x_shape, window)
-
 
 class SumPool(Op):
-    """y = the sum of each window. Every pixel in it gets the whole gradient."""
+    """y = the sum of each window, so a pixel gets the gradients of all the windows that hold it."""
 
-    floating = True
+    floating = keeps_layout = True
+
+    def forward(xp: XP, x: Array, window: Window) -> Array:
+        first, *others = xp.window_values(x, window, 0)
+        return functools.reduce(xp.add_into, others, xp.copy(first, "K"))
+
+    def backward(xp: XP, grad: Array, x_shape: Shape, window: Window) -> Array:
+        return xp.add_to_windows(grad, x_shape, window)
 
     def definition(x: Any, window: Window) -> Any:
         taps, x = window.taps(window.counts(x.shape[2:])), padded(x, window)
         return sum(x[:, :, *pixels] for _, pixels in taps)
-
-    def forward(xp: XP, x: Array, window: Window) -> Array:
-        first, *others = _values(xp, x, window, 0)
-        return channels_first(xp, functools.reduce(xp.add_into, others, xp.copy(first)))
-
-    def backward(xp: XP, grad: Array, x_shape: Shape, window: Window) -> Array:
-        grad = xp.packed(channels_last(xp, grad))
-        return _returned(xp, itertools.repeat(grad), grad, x_shape, window)
 
 
 def _window(
@@ -103,7 +84,7 @@ def _window(
         more = -room % s if ceil else 0
         borders.append((p, p + more if room + more < n + p else p))
     window = Window(size, stride, dilation, tuple(borders))
-    window.check(op, x)
+    check_fits(op, window, x)
     return window
 
 

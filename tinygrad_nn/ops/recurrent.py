@@ -1,8 +1,9 @@
 """Recurrent layers: three cells, and backpropagation through time.
 
-A cell's `step` gets its gates' inputs in two parts, from x and from h, each [gate, batch, hidden].
-`back` gets the gradient of the new state. It returns the gradients of both parts, and what reaches
-the old state without passing through them.
+A cell gets its gates' inputs in two parts, a = W·x + b and u = U·h + b', with the gates side by
+side. Its state is (h,) or (h, c). `backward` gets the gradient of the new state. It returns da, du,
+and what reaches the old state without passing through u. A sigmoid's slope is σ·(1 - σ), and that
+of a tanh is 1 - tanh².
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from ..arrays.namespace import XP, Array
 from ..errors import ShapeError
 from .apply import apply_many
 from .higher_order import RECORDER
-from .linalg import linear
+from .linalg import Linear, linear
 from .op import Op
 from .shape import stack
 
@@ -21,95 +22,100 @@ if TYPE_CHECKING:
     from ..tensors.tensor import Tensor
 
 
+State = tuple[Array, ...]
+
+
 class Elman:
-    """h' = f(W·x + U·h), where f is tanh or relu."""
+    """h' = tanh(a + u), so da = du = dh'·(1 - h'²)."""
 
-    gates = 1
+    @staticmethod
+    def forward(xp: XP, a: Array, u: Array, state: State) -> tuple[State, State]:
+        h = xp.tanh(a + u)
+        return (h,), (h,)
 
-    def __init__(self, relu: bool) -> None:
-        self.relu = relu
+    @staticmethod
+    def backward(xp: XP, dstate: State, h: Array) -> tuple[Array, Array, State]:
+        da = dstate[0] * (1 - h * h)
+        return da, da, (None,)
 
-    def step(self, xp: XP, from_x: Array, from_h: Array, h: Array, c: None) -> tuple[Any, ...]:
-        total = from_x[0] + from_h[0]
-        h = xp.where(~(total <= 0), total, 0) if self.relu else xp.tanh(total)
-        return h, None, h
 
-    def back(self, xp: XP, dh: Array, dc: None, h: Array) -> tuple[Any, ...]:
-        dgates = [xp.where(h != 0, dh, 0) if self.relu else dh * (1 - h * h)]
-        return dgates, dgates, None, None
+class ElmanRelu:
+    """h' = max(a + u, 0), so da = du = dh' where h' > 0, and 0 elsewhere."""
+
+    @staticmethod
+    def forward(xp: XP, a: Array, u: Array, state: State) -> tuple[State, State]:
+        total = a + u
+        h = xp.where(~(total <= 0), total, 0)
+        return (h,), (h,)
+
+    @staticmethod
+    def backward(xp: XP, dstate: State, h: Array) -> tuple[Array, Array, State]:
+        da = xp.where(h != 0, dstate[0], 0)
+        return da, da, (None,)
 
 
 class LSTM:
-    """c' = f·c + i·g and h' = o·tanh c', where i, f and o are sigmoid gates and g is a tanh."""
+    """c' = f·c + i·g and h' = o·tanh c', where i, f and o are sigmoids of a + u, and g is a tanh.
 
-    gates = 4
+    c' is also used by h', so its whole gradient is d = dc' + dh'·o·(1 - tanh² c'). Then
+        di = d·g, df = d·c, dg = d·i, do = dh'·tanh c', dc = d·f
+    and da = du is each gate's gradient times that gate's slope.
+    """
 
-    def step(self, xp: XP, from_x: Array, from_h: Array, h: Array, c: Array) -> tuple[Any, ...]:
-        i, f, g, o = xp.gates(from_x, from_h, ("sigmoid", "sigmoid", "tanh", "sigmoid"))
-        remembered, added = f * c, i * g
-        c = remembered + added
-        squashed = xp.tanh(c)
-        h = o * squashed
-        return h, c, (i, f, g, o, remembered, added, squashed, h)
+    @staticmethod
+    def forward(xp: XP, a: Array, u: Array, state: State) -> tuple[State, State]:
+        i, f, g, o = xp.gates(a + u, ("sigmoid", "sigmoid", "tanh", "sigmoid"))
+        c = f * state[1] + i * g
+        tanh_c = xp.tanh(c)
+        return (o * tanh_c, c), (i, f, g, o, state[1], tanh_c)
 
-    def back(self, xp: XP, dh: Array, dc: Array, kept: tuple[Array, ...]) -> tuple[Any, ...]:
-        i, f, g, o, remembered, added, squashed, h = kept
-        dc = dc + dh * (o - h * squashed)  # o·(1 - tanh² c)
-        df = dc * remembered
-        di, do = dc * added, dh * h
-        dgates = [di - di * i, df - df * f, dc * i - di * g, do - do * o]
-        return dgates, dgates, None, dc * f
+    @staticmethod
+    def backward(xp: XP, dstate: State, *kept: Array) -> tuple[Array, Array, State]:
+        (dh, dc), (i, f, g, o, c, tanh_c) = dstate, kept
+        d = dc + dh * o * (1 - tanh_c * tanh_c)
+        di, df, dg, do = d * g, d * c, d * i, dh * tanh_c
+        gates = [di * i * (1 - i), df * f * (1 - f), dg * (1 - g * g), do * o * (1 - o)]
+        da = xp.concatenate(gates, 1)
+        return da, da, (None, d * f)
 
 
 class GRU:
-    """h' = (1 - z)·n + z·h with n = tanh(W·x + r·U·h), where r and z are sigmoid gates."""
+    """h' = (1 - z)·n + z·h with n = tanh(aₙ + r·uₙ), where r and z are sigmoids of a + u.
 
-    gates = 3
+    So daₙ = dh'·(1 - z)·(1 - n²), duₙ = daₙ·r, dr = daₙ·uₙ, dz = dh'·(h - n), and dh gets dh'·z.
+    For r and z, da = du is the gate's gradient times its slope.
+    """
 
-    def step(self, xp: XP, from_x: Array, from_h: Array, h: Array, c: None) -> tuple[Any, ...]:
-        r, z = xp.gates(from_x[:2], from_h[:2], ("sigmoid", "sigmoid"))
-        recalled = r * from_h[2]
-        n = xp.tanh(from_x[2] + recalled)
-        held = z * (h - n)
-        return n + held, None, (r, z, n, recalled, held)
+    @staticmethod
+    def forward(xp: XP, a: Array, u: Array, state: State) -> tuple[State, State]:
+        (h,), two = state, 2 * state[0].shape[1]
+        r, z = xp.gates(a[:, :two] + u[:, :two], ("sigmoid", "sigmoid"))
+        n = xp.tanh(a[:, two:] + r * u[:, two:])
+        return (n + z * (h - n),), (r, z, n, u[:, two:], h)
 
-    def back(self, xp: XP, dh: Array, dc: None, kept: tuple[Array, ...]) -> tuple[Any, ...]:
-        r, z, n, recalled, held = kept
-        direct = dh * z
-        rest = dh - direct
-        dn = rest * (1 - n * n)
-        dr, dz = dn * recalled * (1 - r), rest * held
-        return [dr, dz, dn], [dr, dz, dn * r], direct, None
-
-
-CELLS: dict[str, Any] = {"tanh": Elman(False), "relu": Elman(True), "lstm": LSTM(), "gru": GRU()}
+    @staticmethod
+    def backward(xp: XP, dstate: State, *kept: Array) -> tuple[Array, Array, State]:
+        (dh,), (r, z, n, u_n, h) = dstate, kept
+        da_n = dh * (1 - z) * (1 - n * n)
+        gates = [da_n * u_n * r * (1 - r), dh * (h - n) * z * (1 - z)]
+        return xp.concatenate([*gates, da_n], 1), xp.concatenate([*gates, da_n * r], 1), (dh * z,)
 
 
-def _by_gate(xp: XP, x: Array, steps: int, cell: Any) -> Array:
-    """A view of x[(time, batch), (gate, hidden)] as [time, gate, batch, hidden]."""
-    shape = (steps, len(x) // steps, cell.gates, x.shape[1] // cell.gates)
-    return xp.transpose(x.reshape(shape), (0, 2, 1, 3))
+CELLS: dict[str, Any] = {"tanh": Elman, "relu": ElmanRelu, "lstm": LSTM, "gru": GRU}
 
 
 class Recurrence(Op):
     """A cell run over x[time, batch, in]. Gives every h, and the last c.
 
-    Only the product with h must wait for the step before. All else is done for all steps at once.
+    The backward pass walks back in time. At each step, h has the gradient of its own output plus
+    what the next step passed back, which is du·U. The weights are used at every step, so
+        dW = Σ_t daᵀ·x, dU = Σ_t duᵀ·h, db = Σ_t da, db' = Σ_t du, and dx = da·W.
+    Only the products with U must wait for another step. The rest are done for all steps at once.
     """
 
     widens = True
-    returns = ("y", "last_c", "history", "kept")
+    returns = ("y", "last_c", "old_h", "kept")
     outputs = 2
-
-    def definition(
-        x: Any, h: Any, c: Any, w_ih: Any, w_hh: Any, b_ih: Any, b_hh: Any, kind: str
-    ) -> tuple[Tensor, Tensor]:
-        cell, outputs = CELLS[kind], []
-        for x_t in x:
-            parts = linear(x_t, w_ih, b_ih), linear(h, w_hh, b_hh)
-            h, c, _ = cell.step(RECORDER, *(part.chunk(cell.gates, 1) for part in parts), h, c)
-            outputs.append(h)
-        return stack(outputs), h if c is None else c
 
     def forward(
         xp: XP,
@@ -122,24 +128,11 @@ class Recurrence(Op):
         b_hh: Array | None,
         kind: str,
     ) -> tuple[Any, ...]:
-        cell, (steps, batch, width), kept = CELLS[kind], x.shape, []
-        from_x = x.reshape(steps * batch, width) @ w_ih.T
-        if b_hh is not None and kind != "gru":  # Only the GRU tells the two biases apart.
-            b_ih, b_hh = b_hh if b_ih is None else b_ih + b_hh, None
-        if b_ih is not None:
-            from_x += b_ih
-        from_x = _by_gate(xp, from_x, steps, cell)
-        recurrent = xp.swap(w_hh.reshape(cell.gates, h.shape[1], h.shape[1]))
-        recurrent = xp.packed(recurrent) if steps > 1 else recurrent
-        history = xp.empty((steps + 1, *h.shape), h.dtype)
-        history[0] = h
-        for t in range(steps):
-            from_h = history[t] @ recurrent
-            if b_hh is not None:
-                from_h += b_hh.reshape(cell.gates, 1, h.shape[1])
-            history[t + 1], c, values = cell.step(xp, from_x[t], from_h, history[t], c)
-            kept.append(values)
-        return xp.copy(history[1:]), xp.copy(h if c is None else c), history, kept
+        a = Linear.forward(xp, _rows(x), w_ih, b_ih).reshape(*x.shape[:2], len(w_ih))
+        first, u_t = (h,) if c is None else (h, c), xp.packed(w_hh.T) if len(x) > 1 else w_hh.T
+        last, (y, *kept) = xp.scan(_forward_step, first, [a], u_t, b_hh, kind)
+        y = xp.stack(y)
+        return y, xp.copy(last[-1]), xp.concatenate([h[None], y[:-1]], 0), kept
 
     def backward(
         xp: XP,
@@ -147,34 +140,50 @@ class Recurrence(Op):
         x: Array,
         w_ih: Array,
         w_hh: Array,
-        history: Array,
+        old_h: Array,
         kept: list[Any],
         kind: str,
         needs: tuple[bool, ...],
     ) -> tuple[Array, ...]:
-        cell, (dy, dc), (steps, batch, width) = CELLS[kind], grads, x.shape
-        dh = xp.zeros(history.shape[1:], x.dtype)
-        dc = dh if dc is None else dc
-        dfrom_x = xp.empty((steps * batch, len(w_hh)), x.dtype)
-        dfrom_h = xp.empty_like(dfrom_x) if kind == "gru" else dfrom_x
-        into_x, into_h = (_by_gate(xp, d, steps, cell) for d in (dfrom_x, dfrom_h))
-        recurrent = (xp.packed(w_hh) if steps > 1 else w_hh).reshape(cell.gates, *[dh.shape[1]] * 2)
-        for t in reversed(range(steps)):
-            of_x, of_h, direct, dc = cell.back(xp, dh if dy is None else dh + dy[t], dc, kept[t])
-            for gate in range(cell.gates):
-                into_x[t, gate] = of_x[gate]
-                if dfrom_h is not dfrom_x:
-                    into_h[t, gate] = of_h[gate]
-            dh = xp.sum_of_matmuls(into_h[t], recurrent)
-            if direct is not None:
-                dh += direct
+        (dy, dc), zeros = grads, xp.zeros(old_h.shape[1:], x.dtype)
+        dy = xp.broadcast_to(zeros, old_h.shape) if dy is None else dy
+        last = (zeros, zeros if dc is None else dc) if kind == "lstm" else (zeros,)
+        first, parts = xp.scan(_backward_step, last, [dy, *kept], w_hh, kind, reverse=True)
+        parts = [_rows(xp.stack(part)) for part in parts]
+        da, du = parts[0], parts[-1]
+        dx = Linear.backward_x(xp, da, w_ih).reshape(x.shape) if needs[0] else None
+        dw_ih = Linear.backward_weight(xp, da, _rows(x))
+        dw_hh = Linear.backward_weight(xp, du, _rows(old_h))
+        db_ih = xp.sum(da, (0,))
+        return dx, first[0], first[-1], dw_ih, dw_hh, db_ih, db_ih if du is da else xp.sum(du, (0,))
 
-        dx = (dfrom_x @ w_ih).reshape(x.shape) if needs[0] else None
-        dw_ih = xp.matmul(dfrom_x.T, x.reshape(steps * batch, width))
-        dw_hh = xp.matmul(dfrom_h.T, history[:-1].reshape(steps * batch, dh.shape[1]))
-        db_ih = xp.sum(dfrom_x, (0,))
-        db_hh = xp.sum(dfrom_h, (0,)) if kind == "gru" else db_ih
-        return dx, dh, dc, dw_ih, dw_hh, db_ih, db_hh
+    def definition(
+        x: Any, h: Any, c: Any, w_ih: Any, w_hh: Any, b_ih: Any, b_hh: Any, kind: str
+    ) -> tuple[Tensor, Tensor]:
+        state, outputs = (h,) if c is None else (h, c), []
+        for x_t in x:
+            a, u = linear(x_t, w_ih, b_ih), linear(state[0], w_hh, b_hh)
+            state, _ = CELLS[kind].forward(RECORDER, a, u, state)
+            outputs.append(state[0])
+        return stack(outputs), state[-1]
+
+
+def _forward_step(xp: XP, state: State, items: State, u_t: Array, bias: Array, kind: str) -> Any:
+    u = state[0] @ u_t
+    state, kept = CELLS[kind].forward(xp, items[0], u if bias is None else u + bias, state)
+    return state, (state[0], *kept)
+
+
+def _backward_step(xp: XP, dstate: State, items: State, w_hh: Array, kind: str) -> Any:
+    dy, *kept = items
+    da, du, (direct, *dc) = CELLS[kind].backward(xp, (dstate[0] + dy, *dstate[1:]), *kept)
+    dh = du @ w_hh
+    return (dh if direct is None else dh + direct, *dc), (da,) if du is da else (da, du)
+
+
+def _rows(x: Array) -> Array:
+    """[time, batch, n] as one matrix."""
+    return x.reshape(x.shape[0] * x.shape[1], x.shape[2])
 
 
 def recur(

@@ -125,7 +125,7 @@ class Extremum(Op):
         return xp.where(winners, grad.reshape(shape) / count, 0)
 
 
-class Search(Op):
+class ArgReduce(Op):
     """any, all, argmax or argmin, none of which has a gradient."""
 
     def forward(xp: XP, x: Array, f: str, axis: Any, keepdims: bool) -> Array:
@@ -269,7 +269,7 @@ def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
 
 def _position(f: str, x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
     axes = _not_empty(f, x, dim)
-    return apply(Search, x, f, None if dim is None or not axes else axes[0], keepdim)
+    return apply(ArgReduce, x, f, None if dim is None or not axes else axes[0], keepdim)
 
 
 @numpy_names
@@ -319,12 +319,12 @@ def min(input: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
 
 @numpy_names
 def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    return apply(Search, input, "any", listed_axes("any", dim, input.ndim), keepdim)
+    return apply(ArgReduce, input, "any", listed_axes("any", dim, input.ndim), keepdim)
 
 
 @numpy_names
 def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    return apply(Search, input, "all", listed_axes("all", dim, input.ndim), keepdim)
+    return apply(ArgReduce, input, "all", listed_axes("all", dim, input.ndim), keepdim)
 
 
 @numpy_names

@@ -1,14 +1,13 @@
-"""The geometry of a window that slides over an image, shared by convolution and pooling."""
+"""The arguments that convolution and pooling share."""
 
 from __future__ import annotations
 
-import functools
-import itertools
 import operator
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from ..arrays.namespace import XP, Array, Shape
+from ..arrays.images import Window
+from ..arrays.namespace import Shape
 from ..errors import ShapeError
 from .apply import apply
 from .arguments import is_sequence
@@ -22,45 +21,12 @@ if TYPE_CHECKING:
 Sizes: TypeAlias = int | Sequence[int]
 
 
-class Window(NamedTuple):
-    """Each field has an entry for the height and one for the width."""
-
-    size: Shape
-    stride: Shape
-    dilation: Shape
-    padding: tuple[tuple[int, int], ...]  # Before and after.
-
-    # Every step of training asks the same few questions, so the answers are kept.
-
-    @functools.lru_cache(256)  # noqa: B019
-    def counts(self, sides: Shape) -> Shape:
-        """How many times it fits."""
-        return tuple(
-            (n + sum(pad) - d * (k - 1) - 1) // s + 1 for n, k, s, d, pad in zip(sides, *self)
+def check_fits(op: str, window: Window, x: Tensor) -> None:
+    if min(window.counts(x._array.shape[2:])) < 1:
+        raise ShapeError(
+            f"{op}: a window of {window.size} with dilation {window.dilation} does not fit in an "
+            f"image of {tuple(x.shape[2:])}; use a smaller kernel or more padding"
         )
-
-    def padded(self, sides: Sequence[int]) -> Shape:
-        return tuple([n + sum(pad) for n, pad in zip(sides, self.padding)])
-
-    def interior(self, sides: Sequence[int]) -> tuple[slice, ...]:
-        """Where the image is inside its padding."""
-        return tuple([slice(before, before + n) for n, (before, _) in zip(sides, self.padding)])
-
-    @functools.lru_cache(256)  # noqa: B019
-    def taps(self, counts: Shape) -> list[tuple[Shape, tuple[slice, ...]]]:
-        """Each position (i, j) in the window, and the pixels of the padded image that it visits."""
-        lines = [
-            [slice(t * d, t * d + (n - 1) * s + 1, s) for t in range(k)]
-            for n, k, s, d in zip(counts, self.size, self.stride, self.dilation)
-        ]
-        return list(zip(itertools.product(*map(range, self.size)), itertools.product(*lines)))
-
-    def check(self, op: str, x: Tensor) -> None:
-        if min(self.counts(x._array.shape[2:])) < 1:
-            raise ShapeError(
-                f"{op}: a window of {self.size} with dilation {self.dilation} does not fit in an "
-                f"image of {tuple(x.shape[2:])}; use a smaller kernel or more padding"
-            )
 
 
 def pair(op: str, name: str, value: Any, least: int = 1, dims: int = 2) -> Shape:
@@ -94,16 +60,3 @@ def as_given(y: Tensor, x: Tensor, dims: int) -> Tensor:
 
 def padded(x: Tensor, window: Window, value: float = 0) -> Tensor:
     return apply(Pad, x, ((0, 0), (0, 0), *window.padding), value)
-
-
-# Users see [batch, channels, height, width], but the channels lie last in memory, where a window's
-# row is one run of values. These two are views.
-
-
-def channels_last(xp: XP, x: Array) -> Array:
-    """A view of x[n, c, ...] as [n, ..., c]."""
-    return xp.transpose(x, (0, *range(2, x.ndim), 1))
-
-
-def channels_first(xp: XP, x: Array) -> Array:
-    return x if x.ndim == 2 else xp.transpose(x, (0, x.ndim - 1, *range(1, x.ndim - 1)))

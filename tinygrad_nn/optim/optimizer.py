@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from ..arrays.devices import NAMESPACES
 from ..arrays.dtypes import NARROW, DType, float32
-from ..arrays.namespace import XP
+from ..arrays.namespace import XP, Array
 from ..arrays.sparse import Rows
 from ..engine.hooks import on_host
 from ..engine.mode import enable_grad, mode
@@ -79,9 +78,12 @@ class Optimizer:
     def check(self, group: Group) -> None:
         """Refuse settings that make no sense."""
 
-    def buffers(self, group: Group) -> dict[str, float]:
-        """The name and first value of each array of state that a parameter needs."""
+    def buffers(self, group: Group) -> Mapping[str, float | None]:
+        """The name and first value of each array of state. For None, `update` is given None."""
         return {}
+
+    def _used_buffers(self, group: Group) -> dict[str, float]:
+        return {name: first for name, first in self.buffers(group).items() if first is not None}
 
     def numbers(self, group: Group, step: int) -> tuple[float, ...]:
         """The numbers in the rule that change from step to step, as the learning rate may."""
@@ -98,7 +100,7 @@ class Optimizer:
         """Update each parameter that has a gradient. Returns what `closure` returns."""
         loss = None if closure is None else enable_grad()(closure)()
         for group in self.param_groups:
-            buffers, sparse = self.buffers(group), self.skips_zeros(group)
+            buffers, sparse = self._used_buffers(group), self.skips_zeros(group)
             states, jobs = [], []
             for p in group["params"]:
                 if (grad := p._grad) is None:
@@ -114,7 +116,7 @@ class Optimizer:
                 rows = grad.rows if sparse and type(grad) is RowGradient else None
                 states.append(state)
                 jobs.append((rows or grad._array, arrays))
-            rule, run = functools.partial(self.update, group), mode.run
+            rule, run = UpdateRule(self, group), mode.run
             for (gradient, arrays), numbers in zip(jobs, on_host(self._advance, group, states)):
                 run(update, NAMESPACES[type(arrays[0])], rule, gradient, arrays, numbers)
         return loss
@@ -197,7 +199,7 @@ class Optimizer:
 
     def _read_state(self, group: Group, p: Tensor, state: Any) -> Any:
         """A parameter's saved state, as `step` needs it. What a subclass keeps is left as it is."""
-        for name in self.buffers(group):
+        for name in self._used_buffers(group):
             if state.get(name) is None:
                 state.pop(name, None)
                 continue
@@ -206,13 +208,37 @@ class Optimizer:
                 raise ShapeError(
                     f"the saved {name} has shape {shape}, but its parameter {tuple(p.shape)}"
                 )
-        if type(self).step is Optimizer.step and self.buffers(group) and "step" in state:
+        if type(self).step is Optimizer.step and self._used_buffers(group) and "step" in state:
             state["step"] = int(state["step"])  # PyTorch counts in a tensor.
         return state
 
     def __repr__(self) -> str:
         groups = [{k: v for k, v in group.items() if k != "params"} for group in self.param_groups]
         return f"{type(self).__name__}({', '.join(map(str, groups))})"
+
+
+class UpdateRule:
+    """An optimizer's `update` for one group, as a function of arrays and numbers alone."""
+
+    def __init__(self, optimizer: Optimizer, group: Group) -> None:
+        self.update = optimizer.update
+        self.unused = [
+            i for i, first in enumerate(optimizer.buffers(group).values()) if first is None
+        ]
+        # The rate is read by `numbers`. Any other setting that is a tensor is read here.
+        self.group = {key: x if key in ("params", "lr") else _number(x) for key, x in group.items()}
+
+    def __call__(self, xp: XP, grad: Array, p: Array, *others: Any) -> None:
+        rest = list(others)
+        for i in self.unused:
+            rest.insert(i, None)
+        self.update(self.group, xp, grad, p, *rest)
+
+
+def _number(x: Any) -> Any:
+    if type(x) is tuple:
+        return tuple(map(_number, x))
+    return x.item() if isinstance(x, Tensor) and x.numel() == 1 else x
 
 
 def _listed(params: Iterable[Any]) -> list[Any]:

@@ -46,31 +46,23 @@ class _Rule(Optimizer):
 
     def _read_state(self, group: Group, p: Tensor, state: Any) -> Any:
         state = super()._read_state(group, p, state)
-        if "step" not in state and not state.keys().isdisjoint(self.buffers(group)):
+        if "step" not in state and not state.keys().isdisjoint(self._used_buffers(group)):
             if not isinstance(self, SGD):
                 raise ValueError(f"this state is not {type(self).__name__}'s: it lacks ['step']")
             state["step"] = 1  # PyTorch's SGD keeps no count. Only the first step is special.
         return state
 
 
-def _descent(group: Group, grad: Array, p: Array) -> Array:
+def _gradient(group: Group, grad: Array, p: Array) -> Array:
     """The gradient of what is minimised: the loss, plus weight_decay·|p|²/2."""
     grad = -grad if group["maximize"] else grad
     return grad + group["weight_decay"] * p if group["weight_decay"] else grad
 
 
-def _blend(average: Array, value: Array, keep: float) -> None:
-    """average = keep·average + (1 - keep)·value."""
-    average *= keep
-    average += (1 - keep) * value
-
-
-def _blend_square(average: Array, value: Array, keep: float) -> None:
-    """`_blend` with value², in one temporary."""
-    square = value * (1 - keep)
-    square *= value
-    average *= keep
-    average += square
+def _average(mean: Array, value: Array, decay: float) -> None:
+    """mean = decay·mean + (1 - decay)·value, in place."""
+    mean *= decay
+    mean += value * (1 - decay)
 
 
 class SGD(_Rule):
@@ -95,8 +87,8 @@ class SGD(_Rule):
         if group["nesterov"] and (not group["momentum"] or group["dampening"]):
             raise ValueError("SGD: nesterov needs a momentum above 0 and no dampening")
 
-    def buffers(self, group: Group) -> dict[str, float]:
-        return {"momentum_buffer": 0} if group["momentum"] else {}
+    def buffers(self, group: Group) -> dict[str, float | None]:
+        return {"momentum_buffer": 0 if group["momentum"] else None}
 
     def numbers(self, group: Group, step: int) -> tuple[float, ...]:
         return float(group["lr"]), 1.0 - group["dampening"] * (step > 1)
@@ -104,14 +96,15 @@ class SGD(_Rule):
     def skips_zeros(self, group: Group) -> bool:
         return not (group["momentum"] or group["weight_decay"])
 
-    def update(self, group: Group, xp: XP, grad: Array, p: Array, *rest: Any) -> None:
-        grad, lr = _descent(group, grad, p), rest[-2]
-        if momentum := group["momentum"]:
-            velocity = rest[0]
-            velocity *= momentum
-            velocity += grad * rest[-1] if group["dampening"] else grad
-            grad = grad + momentum * velocity if group["nesterov"] else velocity
-        p -= lr * grad
+    def update(
+        self, group: Group, xp: XP, g: Array, p: Array, v: Array, lr: float, undamped: float
+    ) -> None:
+        g, momentum = _gradient(group, g, p), group["momentum"]
+        if momentum:
+            v *= momentum
+            v += g * undamped if group["dampening"] else g
+            g = g + momentum * v if group["nesterov"] else v
+        p -= lr * g
 
 
 class Adagrad(_Rule):
@@ -131,7 +124,7 @@ class Adagrad(_Rule):
     ) -> None:
         super().__init__(locals())
 
-    def buffers(self, group: Group) -> dict[str, float]:
+    def buffers(self, group: Group) -> dict[str, float | None]:
         return {"sum": group["initial_accumulator_value"]}
 
     def numbers(self, group: Group, step: int) -> tuple[float, ...]:
@@ -140,19 +133,10 @@ class Adagrad(_Rule):
     def skips_zeros(self, group: Group) -> bool:
         return not group["weight_decay"]
 
-    def update(self, group: Group, xp: XP, grad: Array, p: Array, total: Array, lr: float) -> None:
-        grad = _descent(group, grad, p)
-        total += grad * grad
-        p -= _scaled(xp, grad, total, group["eps"], lr)
-
-
-def _scaled(xp: XP, direction: Array, square: Array, eps: Any, rate: Any) -> Array:
-    """rate·direction / (√square + eps)."""
-    root = xp.sqrt(square)
-    root += eps
-    change = xp.divide(direction, root, out=root) if root.ndim else direction / root
-    change *= rate
-    return change
+    def update(self, group: Group, xp: XP, g: Array, p: Array, s: Array, lr: float) -> None:
+        g = _gradient(group, g, p)
+        s += g * g
+        p -= g / (xp.sqrt(s) + group["eps"]) * lr
 
 
 class Adadelta(_Rule):
@@ -171,17 +155,17 @@ class Adadelta(_Rule):
     ) -> None:
         super().__init__(locals())
 
-    def buffers(self, group: Group) -> dict[str, float]:
+    def buffers(self, group: Group) -> dict[str, float | None]:
         return {"square_avg": 0, "acc_delta": 0}
 
     def update(
-        self, group: Group, xp: XP, grad: Array, p: Array, square: Array, moved: Array, lr: float
+        self, group: Group, xp: XP, g: Array, p: Array, mean_g2: Array, mean_d2: Array, lr: float
     ) -> None:
-        grad, rho, eps = _descent(group, grad, p), group["rho"], group["eps"]
-        _blend_square(square, grad, rho)
-        delta = grad * xp.sqrt((moved + eps) / (square + eps))
-        _blend_square(moved, delta, rho)
-        p -= lr * delta
+        g, rho, eps = _gradient(group, g, p), group["rho"], group["eps"]
+        _average(mean_g2, g * g, rho)
+        d = g * xp.sqrt((mean_d2 + eps) / (mean_g2 + eps))
+        _average(mean_d2, d * d, rho)
+        p -= lr * d
 
 
 class RMSprop(_Rule):
@@ -202,33 +186,31 @@ class RMSprop(_Rule):
     ) -> None:
         super().__init__(locals())
 
-    def buffers(self, group: Group) -> dict[str, float]:
-        used = {
-            "square_avg": True,
-            "grad_avg": group["centered"],
-            "momentum_buffer": group["momentum"],
-        }
-        return {name: 0 for name, needed in used.items() if needed}
+    def buffers(self, group: Group) -> dict[str, float | None]:
+        mean, velocity = 0 if group["centered"] else None, 0 if group["momentum"] else None
+        return {"square_avg": 0, "grad_avg": mean, "momentum_buffer": velocity}
 
     def update(
-        self, group: Group, xp: XP, grad: Array, p: Array, square: Array, *rest: Any
+        self, group: Group, xp: XP, g: Array, p: Array, s: Array, mean: Array, v: Array, lr: float
     ) -> None:
-        grad, lr = _descent(group, grad, p), rest[-1]
-        _blend_square(square, grad, group["alpha"])
+        g = _gradient(group, g, p)
+        _average(s, g * g, group["alpha"])
         if group["centered"]:
-            _blend(rest[0], grad, group["alpha"])
-            square = square - rest[0] * rest[0]
+            _average(mean, g, group["alpha"])
+            s = s - mean * mean
+        change = g / (xp.sqrt(s) + group["eps"])
         if group["momentum"]:
-            velocity = rest[-2]
-            velocity *= group["momentum"]
-            velocity += grad / (xp.sqrt(square) + group["eps"])
-            p -= lr * velocity
-        else:
-            p -= _scaled(xp, grad, square, group["eps"], lr)
+            v *= group["momentum"]
+            v += change
+            change = v
+        p -= lr * change
 
 
 class Adam(_Rule):
-    """p -= lr·m / (√v + eps), for running means m of g and v of g², corrected for their start."""
+    """p -= lr·m̂ / (√v̂ + eps), for running means m of g and v of g².
+
+    Both start at 0, which m̂ = m / (1 - β₁ᵗ) and v̂ = v / (1 - β₂ᵗ) correct for.
+    """
 
     def __init__(
         self,
@@ -245,29 +227,30 @@ class Adam(_Rule):
     ) -> None:
         super().__init__(locals())
 
-    def buffers(self, group: Group) -> dict[str, float]:
-        return {"exp_avg": 0, "exp_avg_sq": 0} | ({"max_exp_avg_sq": 0} if group["amsgrad"] else {})
+    def buffers(self, group: Group) -> dict[str, float | None]:
+        return {"exp_avg": 0, "exp_avg_sq": 0, "max_exp_avg_sq": 0 if group["amsgrad"] else None}
 
     def numbers(self, group: Group, step: int) -> tuple[float, ...]:
-        """The corrections are folded into lr and eps, which saves two passes over the weights."""
-        lr, (first, second) = float(group["lr"]), group["betas"]
-        root = math.sqrt(1 - second**step)
-        return lr * root / (1 - first**step), group["eps"] * root, 1 - lr * group["weight_decay"]
+        """As in section 2 of the paper, the corrections are folded into the step size and eps."""
+        lr, (beta1, beta2) = float(group["lr"]), map(float, group["betas"])
+        root = math.sqrt(1 - beta2**step)
+        return lr * root / (1 - beta1**step), group["eps"] * root, 1 - lr * group["weight_decay"]
 
     def update(
-        self, group: Group, xp: XP, grad: Array, p: Array, mean: Array, square: Array, *rest: Any
-    ) -> None:
-        rate, eps, shrink = rest[-3:]
+        self, group: Group, xp: XP, g: Array, p: Array, m: Array, v: Array, v_max: Array,
+        step_size: float, eps: float, decay: float,
+    ) -> None:  # fmt: skip
         if group["decoupled_weight_decay"] and group["weight_decay"]:
-            p *= shrink
-            grad = -grad if group["maximize"] else grad
+            p *= decay
+            g = -g if group["maximize"] else g
         else:
-            grad = _descent(group, grad, p)
-        _blend(mean, grad, group["betas"][0])
-        _blend_square(square, grad, group["betas"][1])
+            g = _gradient(group, g, p)
+        beta1, beta2 = group["betas"]
+        _average(m, g, beta1)
+        _average(v, g * g, beta2)
         if group["amsgrad"]:
-            square = rest[0][...] = xp.maximum(rest[0], square)
-        p -= _scaled(xp, mean, square, eps, rate)
+            v = v_max[...] = xp.maximum(v_max, v)
+        p -= m / (xp.sqrt(v) + eps) * step_size
 
 
 class AdamW(Adam):

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from .folding import Card, Edge, View
 from .layout import arrange
-from .trace import Quantity
+from .records import Quantity
 
 LETTER, LINE, PAD = 7.25, 16, 8  # In pixels, for the 12px monospace font of graph.css.
 SHOWN = 3  # The most outputs that a card shows.

@@ -6,14 +6,14 @@ from html import escape
 from typing import TypeAlias
 
 from ..tensors.tensor import Tensor
-from .trace import MAX_NODES, Quantity, Step, Trace
+from .records import MAX_NODES, OpRecord, PassRecord, Quantity
 
 Section: TypeAlias = tuple[str, list[tuple[str, str]]]  # A title, and rows of a label and a text.
 
 HINT = "For source lines, every value and module boxes, run the forward pass under study.record()."
 
 
-def step_section(step: Step) -> Section:
+def step_section(step: OpRecord) -> Section:
     arguments = (f"{key}={getattr(x, 'name', x)}" for key, x in step.inputs.items())
     title = f"{', '.join(y.name for y in step.outputs)} = {step.op}({', '.join(arguments)})"
     rows = [("line", str(step.line))] if step.line else []
@@ -60,7 +60,7 @@ class Explanation:
     `steps` holds the pass as data, and `gradients` each leaf's gradient, by name.
     """
 
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: PassRecord) -> None:
         self.steps, self.gradients = trace.steps, trace.gradients
         name = trace.loss.name
         self._preface = [
@@ -71,7 +71,7 @@ class Explanation:
         self._sections: list[Section] = []
         for step in trace.steps:
             title, rows = step_section(step)
-            self._sections.append((f"Step {step.number}: {title}", rows))
+            self._sections.append((f"OpRecord {step.number}: {title}", rows))
         self._sections.append(("Leaves", [("gradient", gradient_text(x)) for x in trace.leaves]))
 
     def __repr__(self) -> str:
@@ -104,4 +104,4 @@ def explain(
 
     No `.grad` changes, and `backward()` can still be called. `gradient` is as for `backward`.
     """
-    return Explanation(Trace("explain", loss, gradient, max_nodes))
+    return Explanation(PassRecord("explain", loss, gradient, max_nodes))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from .recording import Call
-from .trace import Part, Quantity, Step
+from .records import OpRecord, Part, Quantity
 
 ROOM = 20  # Boxes are opened, level by level, while the picture has at most this many cards.
 Path: TypeAlias = tuple[Call, ...]
@@ -16,7 +16,7 @@ Path: TypeAlias = tuple[Call, ...]
 class Card:
     kind: str  # "op", "box", "leaf", "constant", or "port" for a tensor from outside the picture.
     outputs: list[Quantity] = field(default_factory=list)
-    steps: list[Step] = field(default_factory=list)  # In the order of the forward pass.
+    steps: list[OpRecord] = field(default_factory=list)  # In the order of the forward pass.
     path: Path = ()
     leaves: list[Quantity] = field(default_factory=list)  # Those folded into a box.
 
@@ -32,7 +32,9 @@ class Edge:
 class View:
     """The inside of the module call at `path`. Its cards are in the order of the forward pass."""
 
-    def __init__(self, loss: Quantity, steps: list[Step], path: Path, depth: int | None) -> None:
+    def __init__(
+        self, loss: Quantity, steps: list[OpRecord], path: Path, depth: int | None
+    ) -> None:
         self.path, self.loss, self.steps = path, loss, steps
         level = len(path) + (1 if depth is None else depth + 1)
         self.cards, self.edges = self._fold(level)
@@ -45,7 +47,7 @@ class View:
 
     def _fold(self, level: int) -> tuple[list[Card], list[Edge]]:
         """Make a box of each call that is `level` deep."""
-        groups: list[list[Step]] = []
+        groups: list[list[OpRecord]] = []
         for step in self.steps:
             inside = len(step.calls) >= level
             if inside and groups and groups[-1][0].calls[:level] == step.calls[:level]:

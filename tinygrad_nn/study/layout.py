@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .folding import Edge
-from .trace import Quantity
+from .records import Quantity
 
 GAP, ROW_GAP, LANE, MARGIN = 22, 44, 12, 16
 

@@ -13,13 +13,13 @@ from ..tensors.tensor import Tensor
 from .drawing import asset, dot, heading, svg
 from .explanation import HINT, Section, gradient_text, step_section
 from .folding import Card, View
-from .trace import MAX_NODES, Trace
+from .records import MAX_NODES, PassRecord
 
 
 class Graph:
     """What `graph` returns. A notebook shows its page; `save` writes a file."""
 
-    def __init__(self, trace: Trace, depth: int | None) -> None:
+    def __init__(self, trace: PassRecord, depth: int | None) -> None:
         self._recorded = trace.recorded
         self._view = View(trace.loss, trace.steps[::-1], (), depth)
 
@@ -100,4 +100,4 @@ def graph(
     """
     if depth is not None and (not isinstance(depth, int) or depth < 0):
         raise ValueError(f"graph: depth must be None or a whole number from 0 up, not {depth!r}")
-    return Graph(Trace("graph", loss, gradient, max_nodes), depth)
+    return Graph(PassRecord("graph", loss, gradient, max_nodes), depth)

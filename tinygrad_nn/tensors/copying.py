@@ -42,10 +42,10 @@ def copy_state(state: Any, device: DeviceLike = None) -> Any:
     return result
 
 
-def keep_shared(original: Tensor, twin: Tensor, memo: dict[int, Any]) -> None:
+def keep_shared(original: Tensor, duplicate: Tensor, memo: dict[int, Any]) -> None:
     """Within one `deepcopy`, put the copies of tensors that share memory on one memory too."""
     if original._storage is not None and original.numel():
-        memo.setdefault(id(original._storage), _SharedCopy()).add(original, twin)
+        memo.setdefault(id(original._storage), _SharedCopy()).add(original, duplicate)
 
 
 class _SharedCopy:
@@ -55,14 +55,14 @@ class _SharedCopy:
         self.pairs: list[tuple[Tensor, Tensor]] = []
         self.start = self.end = 0
 
-    def add(self, original: Tensor, twin: Tensor) -> None:
-        self.pairs.append((original, twin))
+    def add(self, original: Tensor, duplicate: Tensor) -> None:
+        self.pairs.append((original, duplicate))
         if len(self.pairs) == 1:  # So far it is alone, and its compact copy will do.
             return
         escape("a deep copy of tensors that share memory")
         start, end = _span(original)
         if self.start <= start and end <= self.end:
-            self._move(original, twin)
+            self._move(original, duplicate)
             return
         starts, ends = zip(*(_span(x) for x, _ in self.pairs))
         # Room to spare, or copying the rows of a matrix one by one would take quadratic time.
@@ -72,12 +72,12 @@ class _SharedCopy:
         for pair in self.pairs:
             self._move(*pair)
 
-    def _move(self, original: Tensor, twin: Tensor) -> None:
+    def _move(self, original: Tensor, duplicate: Tensor) -> None:
         xp, old = original._xp, original._array
         at = xp.address(old) - self.start
         first = self.block[at : at + old.itemsize].view(old.dtype)
         view = xp.library.lib.stride_tricks.as_strided(first, old.shape, old.strides)
-        twin._array, twin._storage = xp.assign(view, old), share_storage(self.pairs[0][1])
+        duplicate._array, duplicate._storage = xp.assign(view, old), share_storage(self.pairs[0][1])
 
 
 def _span(x: Tensor) -> tuple[int, int]:

@@ -1,4 +1,4 @@
-"""Handing a tensor's memory to outside code, whose writes no stamp can see.
+"""Handing a tensor's memory to outside code, whose writes no version can record.
 
 While it is out, graphs save copies of it. Memory that a graph has saved already goes out read-only,
 or as a copy where that cannot be said.
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..arrays.namespace import Array
+from ..arrays.primitives import PRIMITIVES
 from ..engine.hooks import escape
 from ..engine.mode import mode
 from ..engine.state import TensorState, storage_of
@@ -20,13 +21,12 @@ if TYPE_CHECKING:
     from .tensor import Tensor
 
 # For each ufunc that is an operator, the method of a tensor that stands on its right.
-_REFLECTED = {
-    "add": "__radd__", "subtract": "__rsub__", "multiply": "__rmul__", "divide": "__rtruediv__",
-    "floor_divide": "__rfloordiv__", "remainder": "__rmod__", "power": "__rpow__",
-    "matmul": "__rmatmul__", "bitwise_and": "__rand__", "bitwise_or": "__ror__",
-    "bitwise_xor": "__rxor__", "equal": "__eq__", "not_equal": "__ne__", "less": "__gt__",
-    "less_equal": "__ge__", "greater": "__lt__", "greater_equal": "__le__",
-}  # fmt: skip
+_MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+_REFLECTED = {"matmul": "__rmatmul__"} | {
+    name: f"__{_MIRRORED.get(x.method, 'r' + x.method)}__"
+    for name, x in PRIMITIVES.items()
+    if x.method not in ("", "neg", "abs", "invert", "rshift")
+}
 
 
 def _may_share(x: Tensor, how: str) -> bool:
@@ -37,7 +37,7 @@ def _may_share(x: Tensor, how: str) -> bool:
     return bool(storage.exposed) or not storage.saved_by_a_graph
 
 
-class _Loan:
+class _SharedArray:
     """The base of an array that was handed out. It dies with the last view of that array."""
 
     def __init__(self, x: Tensor) -> None:
@@ -55,7 +55,7 @@ def numpy(input: Tensor, *, force: bool = False) -> Array:
     if x.is_cuda:
         raise TypeError(f"numpy(): this tensor is on {x.device}; call cpu() on it first")
     if _may_share(x, "numpy()"):
-        return np.asarray(_Loan(x))
+        return np.asarray(_SharedArray(x))
     array = x._array.view()
     array.flags.writeable = False
     return array

@@ -260,12 +260,12 @@ class Tensor(TensorState):
     def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Self:
         if not self.is_leaf:
             raise RuntimeError("only a leaf tensor can be deep-copied; use detach().clone()")
-        twin = _rebuild(_kind(self), self.detach().clone(), self.requires_grad)
-        copying.keep_shared(self, twin, memo)
-        memo[id(self)] = twin
-        twin._grad = None if self._grad is None else self._grad.detach().clone()
-        vars(twin).update(copy.deepcopy(_attributes(self), memo))
-        return twin  # type: ignore[no-any-return]
+        duplicate = _rebuild(_kind(self), self.detach().clone(), self.requires_grad)
+        copying.keep_shared(self, duplicate, memo)
+        memo[id(self)] = duplicate
+        duplicate._grad = None if self._grad is None else self._grad.detach().clone()
+        vars(duplicate).update(copy.deepcopy(_attributes(self), memo))
+        return duplicate  # type: ignore[no-any-return]
 
     def __copy__(self) -> Self:
         return _rebuild(_kind(self), self, self.requires_grad)  # type: ignore[no-any-return]

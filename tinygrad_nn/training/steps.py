@@ -15,7 +15,7 @@ from ..optim import Optimizer
 from ..tensors.tensor import Tensor
 from .scores import Score, divisor
 
-Step = Callable[..., list[Any]]  # (*inputs, target) -> each score.
+StepFunction = Callable[..., list[Any]]  # (*inputs, target) -> each score.
 COMPILE_ABOVE = 7.5e7  # See `compiling_pays`.
 REPEATS = 3  # How often in a row a batch's shapes must recur before they are compiled for.
 
@@ -27,7 +27,7 @@ def make_step(
     metrics: list[Score],
     max_grad_norm: float | None,
     shards: ShardedLoader | None,
-) -> Step:
+) -> StepFunction:
     parameters = optimizer._parameters()
 
     def step(*batch: Any) -> list[Any]:
@@ -57,11 +57,11 @@ def compiling_pays(steps: int, parameters: list[Tensor]) -> bool:
     return work > COMPILE_ABOVE and find_spec("numba") is not None
 
 
-def compiled(step: Step, asked: bool) -> Step:
+def compiled(step: StepFunction, asked: bool) -> StepFunction:
     """Unless it was asked for, compile only for the first shapes that recur."""
     from ..compiler import compile
 
-    fast: Step = compile(step)
+    fast: StepFunction = compile(step)
     if asked:
         return fast
     usual, streak = None, 0

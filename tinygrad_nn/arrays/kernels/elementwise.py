@@ -111,11 +111,13 @@ def scale_and_shift(xp: XP, x: Array, scale: Array | None, shift: Array | None) 
     return Namespace.scale_and_shift(xp, rows, scale, shift).reshape(x.shape)
 
 
-def gates(xp: XP, a: Array, b: Array, functions: Sequence[str]) -> Sequence[Array]:
+def gates(xp: XP, x: Array, functions: Sequence[str]) -> Sequence[Array]:
     """sigmoid x = tanh(x/2)/2 + 1/2, so that one call of tanh serves all the gates."""
-    half, offset = _halves(tuple(functions), a.dtype, a.shape[1:] if a.size < 8 * SMALL else (1, 1))
-    y = np.add(b, a, order="C")
-    y *= half
+    parts = x.reshape(len(x), len(functions), x.shape[1] // len(functions)).swapaxes(0, 1)
+    half, offset = _halves(
+        tuple(functions), x.dtype, parts.shape[1:] if x.size < 8 * SMALL else (1, 1)
+    )
+    y = np.multiply(parts, half, order="C")
     np.tanh(y, out=y)
     y *= half
     y += offset

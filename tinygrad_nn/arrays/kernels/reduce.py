@@ -144,11 +144,6 @@ def _by_columns(a: Array, b: Array) -> Array:
     return total if whole == rows else total + np.einsum("ij,ij->j", a[whole:], b[whole:])
 
 
-def sum_of_matmuls(xp: XP, a: Array, b: Array) -> Array:
-    """BLAS does small products without repacking them, or waking its other threads."""
-    return _add_reduce(a @ b, 0)
-
-
 def cumsum(xp: XP, x: Array, axis: int) -> Array:
     """NumPy waits for each addition to finish. With many lines, it is faster to step them all."""
     if x.size < 256 * x.shape[axis] or not x.size or x.dtype.kind != "f":

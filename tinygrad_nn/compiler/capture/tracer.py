@@ -14,11 +14,12 @@ from typing import Any
 import numpy as np
 
 from ...arrays.devices import CPU, NAMESPACES
-from ...arrays.namespace import ELEMENTWISE, LIBRARY_NAMES, XP, Array, Namespace, Shape
+from ...arrays.namespace import LIBRARY_NAMES, XP, Array, Namespace, Shape
+from ...arrays.primitives import PRIMITIVES
 from ...arrays.sparse import Rows
 from ..program.steps import MUTATES, Buffer, Number, Ref, Step, mapped
 
-TAKE_OUT = {*ELEMENTWISE, "matmul"} - {"where"}  # These can write into memory that we give them.
+TAKE_OUT = {*PRIMITIVES, "matmul"} - {"where"}  # These can write into memory that we give them.
 _PRIMITIVE = {*LIBRARY_NAMES, *MUTATES, "take", "check_range", "distinct", "argsort", "erf64"}
 _PRIMITIVE.remove("minus_one_at")
 _PRIMITIVE.add("window_products")  # Its reference would copy out every window at once.
@@ -114,13 +115,7 @@ def _operator(name: str, form: str) -> Callable[..., Any]:
     return method
 
 
-for _dunder, _name in {
-    **{"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "pow": "power"},
-    **{"mod": "remainder", "floordiv": "floor_divide", "matmul": "matmul", "rshift": "right_shift"},
-    **{"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor", "invert": "invert"},
-    **{"eq": "equal", "ne": "not_equal", "lt": "less", "le": "less_equal", "gt": "greater"},
-    **{"ge": "greater_equal", "neg": "negative", "abs": "abs"},
-}.items():
+for _name, _dunder in {"matmul": "matmul", **{k: x.method for k, x in PRIMITIVES.items()}}.items():
     for _form in ("", "r", "i"):
         if hasattr(np.ndarray, f"__{_form}{_dunder}__"):
             setattr(Tracer, f"__{_form}{_dunder}__", _operator(_name, _form))

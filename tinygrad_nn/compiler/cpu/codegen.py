@@ -15,7 +15,7 @@ import numpy as np
 from ...arrays.dtypes import DType, float64, int64
 from ..program.access import Access
 from ..program.loops import Loop
-from ..program.members import PREDICATES, REDUCTIONS, SERIES, Member
+from ..program.statements import PREDICATES, REDUCTIONS, SERIES, Statement
 from ..program.steps import Buffer, Number
 from .launch import Address, Launch, shares
 from .machine import LANES, THREADS
@@ -77,16 +77,16 @@ class Kernel:
         if picked:
             self.words += [picked.size, picked.ids]
         written = {}
-        for member in loop.members:
-            if member.name in REDUCTIONS:
-                self._reduce(member)
+        for statement in loop.statements:
+            if statement.name in REDUCTIONS:
+                self._reduce(statement)
             else:
-                written[member.target] = self.values[member.target] = self._compute(member)
+                written[statement.target] = self.values[statement.target] = self._compute(statement)
         for access, value in written.items():
             if access.buffer in needed:
                 self._store(self.body, access, value, self.count)
         self.overwrites = [] if picked else _overwrites(loop, written)
-        series = sum(member.name in SERIES for member in loop.members)
+        series = sum(statement.name in SERIES for statement in loop.statements)
         rows = picked.most if picked else loop.size // self.sizes[-1]
         vectors = rows * math.ceil(self.sizes[-1] / LANES)
         self.cycles = vectors * (len(self.body) + 2 * len(self.slots) + 10 * series)  # A guess.
@@ -154,14 +154,14 @@ class Kernel:
             return value
         return self._let(lines, f"cast({_type(dtype)}, {value.name})", dtype)
 
-    def _compute(self, member: Member) -> Value:
-        value, *others = map(self._read, member.operands, member.operand_dtypes)
-        if member.name != "assign":
-            function = "fabs" if member.name == "abs" else member.name
+    def _compute(self, statement: Statement) -> Value:
+        value, *others = map(self._read, statement.operands, statement.operand_dtypes)
+        if statement.name != "assign":
+            function = "fabs" if statement.name == "abs" else statement.name
             text = f"{function}({', '.join(x.name for x in (value, *others))})"
-            dtype = np.dtype(bool) if member.name in PREDICATES else member.dtype
+            dtype = np.dtype(bool) if statement.name in PREDICATES else statement.dtype
             value = self._let(self.body, text, dtype)
-        return self._cast(self.body, value, member.target.dtype)
+        return self._cast(self.body, value, statement.target.dtype)
 
     def _store(self, lines: list[str], access: Access, value: Value, count: str) -> None:
         address, stride = self._address(access)
@@ -170,16 +170,16 @@ class Kernel:
         else:
             lines.append(f"store({value.name}, {address}, {count})")
 
-    def _reduce(self, member: Member) -> None:
+    def _reduce(self, statement: Statement) -> None:
         """Along a row, in a register. Across rows, in this thread's own float64 partial results."""
-        (combine, neutral), target = REDUCTIONS[member.name], member.target
+        (combine, neutral), target = REDUCTIONS[statement.name], statement.target
         along_rows = not target.strides(self.sizes)[-1]
-        dtype = member.dtype if along_rows and self.sizes[-1] <= 4096 else float64
-        value, lines, count = self._read(member.operands[0], dtype), self.body, self.count
+        dtype = statement.dtype if along_rows and self.sizes[-1] <= 4096 else float64
+        value, lines, count = self._read(statement.operands[0], dtype), self.body, self.count
         if along_rows:
             total = self._reduce_row(value, combine, neutral)
             value, lines, count = self._cast(self.after, total, target.dtype), self.after, "1"
-        if not member.by_row:
+        if not statement.by_row:
             self._clear_partial(target, neutral)
             old = self._vector(target, count)
             value = self._let(lines, f"{combine}({old}, {value.name})", float64)

@@ -8,8 +8,8 @@ import numpy as np
 
 from ...arrays.dtypes import float32, float64, int64
 from ..program.loops import Loop
-from ..program.members import member_of
 from ..program.schedule import Schedule
+from ..program.statements import statement_of
 from ..program.steps import Ref, Step
 from .codegen import Kernel, Picked
 from .launch import Address, Launch, constant, shares, temporary
@@ -47,9 +47,9 @@ def _add_rows(out: Ref, ids: Ref, *terms: Any) -> list[Launch]:
 
 
 def _copy(source: Ref, target: Ref) -> Launch:
-    member = member_of(Step("assign", (source,), out=target))
-    assert member
-    return Kernel(Loop(member), {target.buffer}).launch()
+    statement = statement_of(Step("assign", (source,), out=target))
+    assert statement
+    return Kernel(Loop(statement), {target.buffer}).launch()
 
 
 def _add_into(out: Ref, ids: Ref, source: Ref, picks: Ref, weights: Ref | None) -> Launch:
@@ -67,13 +67,13 @@ def _add_into(out: Ref, ids: Ref, source: Ref, picks: Ref, weights: Ref | None) 
 def _one_loop(steps: list[Step], width: int) -> Loop | None:
     """The steps as one loop over rows of this width, if they all fit in one."""
     loop = None
-    for member in map(member_of, steps):
-        if member is None or (loop and not loop.accepts(member)):
+    for statement in map(statement_of, steps):
+        if statement is None or (loop and not loop.accepts(statement)):
             return None
         if loop:
-            loop.add(member)
+            loop.add(statement)
         else:
-            loop = Loop(member)
+            loop = Loop(statement)
             loop.cuts.add(width)
     return loop
 

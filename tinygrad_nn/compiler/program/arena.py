@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays.namespace import ELEMENTWISE, Array
+from ...arrays.namespace import Array
+from ...arrays.primitives import PRIMITIVES
 from .steps import Buffer, Ref, Step, leaves
 
 
 @dataclass(eq=False)
-class Lease:
+class LiveRange:
     """Memory that is needed from one step to another."""
 
     size: int
@@ -30,27 +31,27 @@ def place(steps: list[Any], wanted: Callable[[Buffer], bool]) -> dict[Buffer, Ar
     """An array for each wanted buffer that the steps touch."""
     touched = [list(filter(wanted, (*step.writes, *step.reads))) for step in steps]
     last_use = {buffer: i for i, buffers in enumerate(touched) for buffer in buffers}
-    leases: dict[Buffer, Lease] = {}
+    ranges: dict[Buffer, LiveRange] = {}
     for i, (step, buffers) in enumerate(zip(steps, touched)):
         # A result that is written over a dying operand finds its memory already in the cache.
         for new, old in _overwrites(step) if type(step) is Step else step.overwrites:
-            # One that died earlier has handed its memory on, and the heir may still be read here.
-            dying = old in leases and leases[old].last == last_use[old] == i
-            if dying and new in last_use and new not in leases:
-                leases[new] = leases[old]
-                leases[new].last = max(last_use[new], i + 1)
+            # Reuse only a buffer whose last read is this step: an older one may back another.
+            dying = old in ranges and ranges[old].last == last_use[old] == i
+            if dying and new in last_use and new not in ranges:
+                ranges[new] = ranges[old]
+                ranges[new].last = max(last_use[new], i + 1)
         for buffer in buffers:
             # Whole cache lines, and one more so that large arrays start in different sets.
             size = (buffer.nbytes + 63) // 64 * 64 + 64
-            leases.setdefault(buffer, Lease(size, i, last_use[buffer]))
-    arena = np.empty(_pack(list(dict.fromkeys(leases.values()))) + 64, np.uint8)
+            ranges.setdefault(buffer, LiveRange(size, i, last_use[buffer]))
+    arena = np.empty(_pack(list(dict.fromkeys(ranges.values()))) + 64, np.uint8)
     aligned = -arena.ctypes.data % 64
-    return {buffer: view(arena, aligned + lease.start, buffer) for buffer, lease in leases.items()}
+    return {buffer: view(arena, aligned + live.start, buffer) for buffer, live in ranges.items()}
 
 
 def _overwrites(step: Step) -> Iterator[tuple[Buffer, Buffer]]:
     """An elementwise step can write over an operand that is laid out as its result is."""
-    if step.name in ELEMENTWISE and (out := step.out) and out.text == "{}":
+    if step.name in PRIMITIVES and (out := step.out) and out.text == "{}":
         operands = list(leaves(step.args, Ref))
         for buffer in step.reads:
             uses = [(x.offset, x.shape, x.strides, x.dtype) for x in operands if x.buffer is buffer]
@@ -58,17 +59,17 @@ def _overwrites(step: Step) -> Iterator[tuple[Buffer, Buffer]]:
                 yield out.buffer, buffer
 
 
-def _pack(leases: list[Lease]) -> int:
+def _pack(ranges: list[LiveRange]) -> int:
     """Place the largest first, each as low as it fits. Returns the size of the whole."""
-    leases.sort(key=lambda lease: -lease.size)
-    first, last, low, high = np.zeros((4, len(leases)), np.int64)
-    for n, lease in enumerate(leases):
-        # Try the gap below each placed lease that is alive with this one, then the top.
-        rivals = np.flatnonzero((first[:n] <= lease.last) & (last[:n] >= lease.first))
-        rivals = rivals[low[rivals].argsort()]
-        starts = np.maximum.accumulate(np.append(0, high[rivals]))
-        fits = np.append(low[rivals] - starts[:-1] >= lease.size, True)
-        lease.start = int(starts[fits.argmax()])
-        first[n], last[n] = lease.first, lease.last
-        low[n], high[n] = lease.start, lease.start + lease.size
+    ranges.sort(key=lambda live: -live.size)
+    first, last, low, high = np.zeros((4, len(ranges)), np.int64)
+    for n, live in enumerate(ranges):
+        # Try the gap below each placed live that is alive with this one, then the top.
+        others = np.flatnonzero((first[:n] <= live.last) & (last[:n] >= live.first))
+        others = others[low[others].argsort()]
+        starts = np.maximum.accumulate(np.append(0, high[others]))
+        fits = np.append(low[others] - starts[:-1] >= live.size, True)
+        live.start = int(starts[fits.argmax()])
+        first[n], last[n] = live.first, live.last
+        low[n], high[n] = live.start, live.start + live.size
     return int(high.max(initial=0))

@@ -9,15 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from ...arrays.primitives import PRIMITIVES
 from ...arrays.sparse import Rows
 from .passes import Plan
 from .steps import Buffer, Number, Opaque, Ref, Step, leaves
 
-OPERATORS = {
-    "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "matmul": "@", "equal": "==",
-    "not_equal": "!=", "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=",
-    "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^", "right_shift": ">>",
-}  # fmt: skip
+OPERATORS = {"matmul": "@"} | {name: x.symbol for name, x in PRIMITIVES.items() if x.symbol}
 
 
 class Source:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .loops import Loop
-from .members import Member
+from .statements import Statement
 from .steps import Buffer, Number, Step
 
 _LOOK_BACK = 12  # How many units back a step looks for a loop to join.
@@ -39,9 +39,9 @@ class Schedule:
             earlier.append(self.last_in_python)
         return [i for i in earlier if i >= 0]
 
-    def join(self, member: Member, step: Step) -> None:
-        """Put a step's member in a recent loop, or else in a new one."""
-        from_host = any(type(x) is Number for x in member.operands)
+    def join(self, statement: Statement, step: Step) -> None:
+        """Put a step's statement in a recent loop, or else in a new one."""
+        from_host = any(type(x) is Number for x in statement.operands)
         needs = self._needs(step.reads, step.writes, from_host)
         phase = max((self.phases[i] for i in needs), default=0)
         for i in reversed(range(max(0, *needs, len(self.units) - _LOOK_BACK), len(self.units))):
@@ -49,13 +49,13 @@ class Schedule:
             if (
                 type(loop) is Loop
                 and self.phases[i] >= phase
-                and _worth_joining(loop, member, step)
-                and loop.accepts(member)
+                and _worth_joining(loop, statement, step)
+                and loop.accepts(statement)
             ):
-                loop.add(member)
+                loop.add(statement)
                 self._note(i, step.reads, step.writes)
                 return
-        self.append(Loop(member), step.reads, step.writes, from_host)
+        self.append(Loop(statement), step.reads, step.writes, from_host)
 
     def append(
         self, unit: Any, reads: list[Buffer], writes: list[Buffer], checked: bool = False
@@ -95,11 +95,11 @@ class Schedule:
         return done
 
 
-def _worth_joining(loop: Loop, member: Member, step: Step) -> bool:
+def _worth_joining(loop: Loop, statement: Statement, step: Step) -> bool:
     """Whether it would save a pass over memory, now or as the rule goes on.
 
     Updates of different parameters stay apart, so that one kernel serves them all.
     """
-    shared = any(access.buffer in loop.accesses for access in member.reads if access.buffer)
+    shared = any(access.buffer in loop.accesses for access in statement.reads if access.buffer)
     large = loop.size > 2**14 and step.section != "update"
-    return shared or large or member.call == loop.members[-1].call
+    return shared or large or statement.call == loop.statements[-1].call

@@ -1,4 +1,4 @@
-"""Members: the steps that a fused loop can do, each as what it does to one element."""
+"""Statements: the steps that a fused loop can do, each as what it does to one element."""
 
 from __future__ import annotations
 
@@ -10,21 +10,13 @@ from typing import Any
 import numpy as np
 
 from ...arrays.dtypes import DType
+from ...arrays.primitives import PRIMITIVES
 from .access import Access, access_of, merged
 from .steps import Number, Ref, Step
 
-_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
-PREDICATES = (*_COMPARISONS, "isnan")  # These give bools, whatever they are computed in.
-# The kinds of dtype (float, signed, unsigned, bool) on which a kernel can compute each function.
-KINDS = {
-    **dict.fromkeys(("assign", "where", *_COMPARISONS), "fiub"),
-    **dict.fromkeys(("add", "subtract", "multiply", "maximum", "minimum"), "fiu"),
-    **dict.fromkeys(("divide", "negative", "sqrt", "abs", "floor", "ceil", "rint"), "f"),
-    **dict.fromkeys(("clip", "isnan", "exp", "log", "tanh"), "f"),
-    **dict.fromkeys(("bitwise_and", "bitwise_or", "bitwise_xor", "invert"), "iub"),
-    "right_shift": "u",
-}
-SERIES = ("exp", "log", "tanh")  # float32 only.
+KINDS = {"assign": "fiub"} | {name: x.fuses for name, x in PRIMITIVES.items() if x.fuses}
+PREDICATES = {name for name, x in PRIMITIVES.items() if x.gives_bool}
+SERIES = {name for name, x in PRIMITIVES.items() if x.is_series}
 REDUCTIONS = {"sum": ("add", 0.0), "max": ("maximum", -math.inf), "min": ("minimum", math.inf)}
 _DTYPES = set(map(np.dtype, ("bool", "uint8", "uint32", "int32", "int64", "float32", "float64")))
 MOST_AXES = 6
@@ -32,7 +24,7 @@ _LARGEST_PARTIAL = 2**18  # In bytes: the result of a reduction of which each th
 
 
 @dataclass
-class Member:
+class Statement:
     """target = name(*operands), computed in `dtype`."""
 
     name: str
@@ -63,29 +55,33 @@ class Member:
         return self.name in REDUCTIONS and one_axis and not any(reduced[:-1])
 
 
-def member_of(step: Step) -> Member | None:
-    """A step as a member of a loop, if a kernel can do it."""
+def statement_of(step: Step) -> Statement | None:
+    """A step as a statement of a loop, if a kernel can do it."""
     target = step.out or step.results
     if type(target) is not Ref or 0 in target.shape or target.dtype not in _DTYPES:
         return None
     if step.name == "arange":
         return _arange(step, target)
-    member = _reduction(step, target) if step.name in REDUCTIONS else _elementwise(step, target)
-    if member is None or len(member.cuts()) > MOST_AXES:
+    statement = _reduction(step, target) if step.name in REDUCTIONS else _elementwise(step, target)
+    if statement is None or len(statement.cuts()) > MOST_AXES:
         return None
-    if member.name in REDUCTIONS and not member.by_row and target.buffer.nbytes > _LARGEST_PARTIAL:
+    if (
+        statement.name in REDUCTIONS
+        and not statement.by_row
+        and target.buffer.nbytes > _LARGEST_PARTIAL
+    ):
         return None
-    return None if any(map(member.target.collides, member.reads)) else member
+    return None if any(map(statement.target.collides, statement.reads)) else statement
 
 
-def _arange(step: Step, target: Ref) -> Member | None:
+def _arange(step: Step, target: Ref) -> Statement | None:
     if len(step.args) != 1 or target.dtype.kind not in "iu":
         return None
     counter = Access(None, 0, merged([(target.shape[0], 1)]), np.dtype("int64"))
-    return _member(step, "assign", [counter], target, target.dtype, leader=target)
+    return _statement(step, "assign", [counter], target, target.dtype, leader=target)
 
 
-def _reduction(step: Step, target: Ref) -> Member | None:
+def _reduction(step: Step, target: Ref) -> Statement | None:
     """The target is broadcast to the operand's shape, so each element meets its own total."""
     x, axes = step.args[0], step.args[1] if len(step.args) > 1 else step.kwargs.get("axis")
     if target.dtype.kind != "f" or x.dtype != target.dtype or 0 in x.shape:
@@ -99,10 +95,10 @@ def _reduction(step: Step, target: Ref) -> Member | None:
     strides = tuple(0 if i in reduced else next(kept) for i in range(rank))
     name = step.name if math.prod(x.shape) > math.prod(target.shape) else "assign"
     totals = replace(target, shape=x.shape, strides=strides)
-    return _member(step, name, [x], totals, target.dtype, leader=x)
+    return _statement(step, name, [x], totals, target.dtype, leader=x)
 
 
-def _elementwise(step: Step, target: Ref) -> Member | None:
+def _elementwise(step: Step, target: Ref) -> Statement | None:
     if step.kwargs or not all(type(x) in (Ref, Number, bool, int, float) for x in step.args):
         return None
     dtype = target.dtype
@@ -110,18 +106,18 @@ def _elementwise(step: Step, target: Ref) -> Member | None:
         dtype = np.result_type(*(getattr(x, "dtype", getattr(x, "value", x)) for x in step.args))
     if not _supported(step.name, step.args, dtype):
         return None
-    return _member(step, step.name, step.args, target, dtype, leader=target)
+    return _statement(step, step.name, step.args, target, dtype, leader=target)
 
 
-def _member(
+def _statement(
     step: Step, name: str, operands: Sequence[Any], target: Ref, dtype: DType, leader: Ref
-) -> Member:
+) -> Statement:
     """The loop takes its axes in the order in which those of the `leader` lie in memory."""
     shape = leader.shape
     order = sorted(range(len(shape)), key=lambda axis: -abs(leader.strides[axis]))
     accesses = [access_of(x, shape, order) if type(x) is Ref else x for x in operands]
     written = access_of(target, shape, order)
-    return Member(name, accesses, written, dtype, math.prod(shape), step.call)
+    return Statement(name, accesses, written, dtype, math.prod(shape), step.call)
 
 
 def _supported(name: str, operands: Sequence[Any], dtype: DType) -> bool:

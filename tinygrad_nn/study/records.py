@@ -47,7 +47,7 @@ class Part:
 
 
 @dataclass(eq=False)
-class Step:
+class OpRecord:
     """One op of the forward pass, and its turn in the backward pass."""
 
     number: int
@@ -63,7 +63,7 @@ class Step:
     parts: dict[str, Part] = field(default_factory=dict)  # By the names of the inputs.
 
 
-class Trace:
+class PassRecord:
     """The steps of the backward pass from `loss`, in order, and the leaves that it reaches."""
 
     def __init__(self, tool: str, loss: Tensor, gradient: Tensor | None, max_nodes: int) -> None:
@@ -114,10 +114,10 @@ def _quantity(node: Node, names: Names) -> Quantity:
     return Quantity(kind, note.path or name, tuple(node.shape), value)
 
 
-def _step(number: int, node: Node, quantities: dict[Node, Quantity], names: Names) -> Step:
+def _step(number: int, node: Node, quantities: dict[Node, Quantity], names: Names) -> OpRecord:
     note, anatomy = note_of(node), dissect(node)
     saved = [(name, sketch_argument(x)) for name, x in anatomy.saved]
-    step = Step(number, node.name, anatomy.formula, anatomy.rules, note.line, note.calls, saved)
+    step = OpRecord(number, node.name, anatomy.formula, anatomy.rules, note.line, note.calls, saved)
     if anatomy.output is not None:
         quantities[node].value = quantities[node].value or Sketch(anatomy.output)
     for i, (parameter, parent) in enumerate(zip(anatomy.parameters, node.parents)):
@@ -140,7 +140,7 @@ def _step(number: int, node: Node, quantities: dict[Node, Quantity], names: Name
     return step
 
 
-def _place_parameters(leaves: dict[Node, Quantity], steps: list[Step]) -> None:
+def _place_parameters(leaves: dict[Node, Quantity], steps: list[OpRecord]) -> None:
     """Put each parameter in the innermost module call that holds all its uses."""
     parameters = {x for node, x in leaves.items() if note_of(node).path}
     places: dict[Quantity, tuple[Call, ...]] = {}
@@ -151,7 +151,7 @@ def _place_parameters(leaves: dict[Node, Quantity], steps: list[Step]) -> None:
                 x.calls = places[x] = tuple(a for a, b in shared if a is b)
 
 
-def _merge_constants(steps: list[Step]) -> None:
+def _merge_constants(steps: list[OpRecord]) -> None:
     """A constant has no node to know it by, so take the uses that look alike to be of one."""
     first: dict[tuple[Any, ...], Quantity] = {}
     for step in steps:
@@ -174,7 +174,7 @@ def _make_names_distinct(quantities: list[Quantity]) -> None:
 class _Watcher(Hook):
     """Sketches each gradient as it passes, and adds up the parts with the engine's own function."""
 
-    def __init__(self, quantities: dict[Node, Quantity], steps: dict[Node, Step]) -> None:
+    def __init__(self, quantities: dict[Node, Quantity], steps: dict[Node, OpRecord]) -> None:
         self.quantities, self.steps = quantities, steps
         self.totals: dict[Node, Any] = {}
 

@@ -1,7 +1,8 @@
-"""Convolution on arrays, as matrix products on sliding windows.
+"""The three sums of a convolution, as matrix products on sliding windows.
 
-Convolution and its transpose are each other's gradient, so two functions serve both: `correlate`
-reads windows, and `spread` gives back to them. Either finds the weight's gradient on the way.
+With y[n, o, h, w] = Σ weight[o, c, i, j] · x[n, c, h·stride + i, w·stride + j], each function sums
+the product of two of x, weight and y over the indices that the third lacks. A weight with one c,
+beside an x with more, is depthwise: each o reads only its own channel.
 """
 
 from __future__ import annotations
@@ -9,47 +10,53 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..arrays.namespace import XP, Array, Shape
-from .index import ALL
-from .window import Window, channels_last
+if TYPE_CHECKING:
+    from .namespace import XP, Array, Shape
 
+from .images import Window, channels_first, channels_last
+
+ALL = slice(None)
 _WORKSPACE = 2**20  # About how many shares `_by_windows` holds at a time.
 
 
-def correlate(
-    xp: XP, x: Array, weight: Array, y: Array, window: Window, depthwise: bool = False
-) -> tuple[Array, Array]:
-    """x's windows times weight[o, c, i, j], and the gradient of that weight if y is the output's.
-
-    Images have their channels last. A result whose factor is None is None. A `depthwise` weight is
-    [c, 1, i, j], and keeps the channels apart.
-    """
-    image = xp.pad(x, ((0, 0), *window.padding, (0, 0)))
-    if image.strides[3] > image.strides[2] and window.size[1] > max(x.shape[2] / x.shape[3], 1):
-        image = xp.packed(image)  # With the channels last, a window's row is the longer run.
-    windows = xp.windows(image, window.size, window.stride, window.dilation)
-    kernel = None if weight is None else xp.transpose(weight, (2, 3, 1, 0))
-    out, dweight = (xp.window_sums if depthwise else xp.window_products)(windows, kernel, y)
-    axes = (2, 3, 0, 1) if depthwise else (3, 2, 0, 1)
-    return out, None if y is None else xp.transpose(dweight, axes)
+def correlate(xp: XP, x: Array, weight: Array, window: Window) -> Array:
+    """Σ x·weight over c, i and j: an array like y."""
+    products = xp.window_products if x.shape[1] == weight.shape[1] else xp.window_sums
+    y, _ = products(_windows(xp, x, window), xp.transpose(weight, (2, 3, 1, 0)), None)
+    return channels_first(xp, y)
 
 
-def spread(
-    xp: XP, y: Array, weight: Array, x: Array, window: Window, sides: Shape, depthwise: bool = False
-) -> tuple[Array, Array]:
-    """The reverse of `correlate`: each pixel of y gives its weighted share to its window in x."""
-    outputs, inputs = weight.shape[:2]
+def correlate_images(xp: XP, x: Array, y: Array, window: Window, weight_shape: Shape) -> Array:
+    """Σ x·y over n, h and w: an array like the weight."""
+    depthwise = x.shape[1] != weight_shape[1]
+    products = xp.window_sums if depthwise else xp.window_products
+    windows = _windows(xp, x, window)[:, : y.shape[2], : y.shape[3]]
+    _, total = products(windows, None, channels_last(xp, y))
+    return xp.transpose(total, (2, 3, 0, 1) if depthwise else (3, 2, 0, 1))
+
+
+def correlate_transposed(xp: XP, y: Array, weight: Array, window: Window, x_shape: Shape) -> Array:
+    """Σ y·weight over o, and over the windows that hold each pixel: an array like x."""
+    y, sides, (outputs, inputs) = channels_last(xp, y), x_shape[2:], weight.shape[:2]
+    depthwise = x_shape[1] != inputs
     # Rough costs for each tap. The phases pay for all of x's pixels, though in a small image most
     # taps miss y, and for 16 channels, though x may have fewer.
     waste = math.prod(sides) / math.prod(y.shape[1:3] + window.stride)
     by_phases = waste * (1 if depthwise else outputs * (1 + max(inputs, 16) / 8))
     by_windows = 3 if depthwise else inputs * (5 + outputs / 6)
-    if by_phases <= by_windows or window.size == (1, 1) or not y.size:
-        return _by_phases(xp, y, weight, x, window, sides, depthwise)
-    dweight = None if x is None else correlate(xp, x, None, y, window, depthwise)[1]
-    return _by_windows(xp, y, weight, window, sides, depthwise), dweight
+    phased = by_phases <= by_windows or window.size == (1, 1) or not y.size
+    x = (_by_phases if phased else _by_windows)(xp, y, weight, window, sides, depthwise)
+    return channels_first(xp, x)
+
+
+def _windows(xp: XP, x: Array, window: Window) -> Array:
+    x = channels_last(xp, x)
+    image = xp.pad(x, ((0, 0), *window.padding, (0, 0)))
+    if image.strides[3] > image.strides[2] and window.size[1] > max(x.shape[2] / x.shape[3], 1):
+        image = xp.packed(image)  # With the channels last, a window's row is the longer run.
+    return xp.windows(image, window.size, window.stride, window.dilation)
 
 
 def _by_windows(
@@ -88,9 +95,9 @@ def _apart(count: int, size: int, stride: int, dilation: int) -> list[Any]:
 
 
 def _by_phases(
-    xp: XP, y: Array, weight: Array, x: Array, window: Window, sides: Shape, depthwise: bool
-) -> tuple[Array, Array]:
-    """Seen from a pixel of x, `spread` is a correlation of y with the flipped kernel.
+    xp: XP, y: Array, weight: Array, window: Window, sides: Shape, depthwise: bool
+) -> Array:
+    """Seen from a pixel of x, the sum is a correlation of y with the flipped kernel.
 
     With a stride, only some taps reach a pixel, so each class of pixels, or phase, gets its own.
     """
@@ -99,20 +106,17 @@ def _by_phases(
     phases = list(itertools.product(*map(_phases, sides, y.shape[1:3], *window)))
     covered = len(phases) == math.prod(window.stride)
     out = None if window.stride == (1, 1) else (xp.empty if covered else xp.zeros)(shape, y.dtype)
-    dweight = None if x is None else xp.zeros(weight.shape, y.dtype)
     for phase in phases:
         pixels, taps, dilation, padding = zip(*phase)
         kernel = xp.transpose(weight[:, :, *taps], (2, 3, 0, 1))
         image = xp.pad(y, ((0, 0), *padding, (0, 0)))
         windows = xp.windows(image, kernel.shape[:2], (1, 1), dilation)
-        part, dkernel = products(windows, kernel, None if x is None else x[:, *pixels])
+        part, _ = products(windows, kernel, None)
         if out is None:
             out = part
         else:
             xp.assign(out[:, *pixels], part)
-        if dweight is not None:
-            dweight[:, :, *taps] = xp.transpose(dkernel, (2, 3, 0, 1))
-    return out, dweight
+    return out
 
 
 @functools.lru_cache(256)
