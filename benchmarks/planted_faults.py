@@ -18,6 +18,9 @@ from unittest import mock
 
 from hypothesis import Phase, settings
 
+from tinygrad_nn.ops.apply import rules_for
+from tinygrad_nn.ops.op import Rule
+
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import tests.conftest  # noqa: F401  (It chooses the examples that Hypothesis draws.)
@@ -61,11 +64,12 @@ def intercepted(op, change):
         return wrapper
 
     rules = [
-        rule and rule._replace(function=wrap(rule.function.__name__, rule.function))
-        for rule in op.rules
+        rule and Rule(wrap(rule.function.__name__, rule.function), rule.reads) for rule in op.rules
     ]
     with mock.patch.object(op, "rules", rules):
+        rules_for.cache_clear()
         yield
+    rules_for.cache_clear()
 
 
 def fails(test):

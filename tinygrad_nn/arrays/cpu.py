@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .dtypes import LONG, NARROW
+from .dtypes import NARROW
 from .kernels import elementwise, index, layout, reduce, rows, windows
 from .namespace import XP, Array, Axes, Namespace, Shape
 
@@ -64,7 +64,7 @@ class NumPy(Namespace):
     # Every backward pass calls these three, mostly on small arrays.
 
     def sum(xp: XP, x: Array, axis: Axes | None = None, keepdims: bool = False) -> Array:
-        if x.size > LONG or x.dtype in NARROW:
+        if x.size > 64 or x.dtype in NARROW:
             return reduce.sum(xp, x, axis, keepdims)
         return np.add.reduce(x, axis, None, None, keepdims)  # type: ignore[call-overload]
 

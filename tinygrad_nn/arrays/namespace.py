@@ -287,7 +287,8 @@ class Namespace:
 
     def matrix_product(xp: XP, a: Array, b: Array) -> Array:
         """a @ b. With nothing to sum over, as for one feature, broadcasting is faster."""
-        return a * b if a.shape[-1] == 1 else xp.matmul(a, b)
+        terms = a.shape[-1]
+        return a * b if terms == 1 else a @ b if terms <= LONG else xp.matmul(a, b)
 
     def matmul(xp: XP, a: Array, b: Array, out: Array | None = None) -> Array:
         """a @ b. A very long sum, as a weight's gradient over many rows is, is taken in blocks."""

@@ -94,7 +94,6 @@ class FunctionNode(Node):
         marked = vars(ctx).pop("_non_differentiable")
         self.non_differentiable = [any(y is other for other in marked) for y in outputs]
         self.outputs: dict[int, weakref.ref[Output]] = {}
-        self.versions = []
         self.opaque = False  # Whether `backward` reads a value that has lost its history.
 
         def keep(x: Any) -> Any:

@@ -24,18 +24,18 @@ class Node:
     """One step of a computation. With no parents, it is a leaf: a parameter or an input."""
 
     name = "Leaf"
-    owner: Any = None  # A weak reference to the tensor that keeps this gradient in `.grad`.
-    hooks: Any = None  # Users' functions that see, and may replace, this gradient.
+    saves_no_arrays = False  # Then there is nothing to free, and it can serve pass after pass.
     note: Any = None  # What a tool that was watching, such as `study`, has to say about it.
     view: Any = None  # If its output is a view, the op and the options that made it.
-    saved: Any = ()  # What `backward` needs from the forward pass. None once freed.
-    versions: Any = ()  # The version of each saved tensor's memory.
-    saves_no_arrays = False  # Then there is nothing to free, and it can serve pass after pass.
 
     def __init__(self, parents: Sequence[Node | None], xp: XP, shape: Any, dtype: Any) -> None:
         self.parents = parents  # One for each argument; None if it needs no gradient.
         self.xp, self.shape, self.dtype = xp, shape, dtype  # Of the output, so of its gradient.
         self.time = now()
+        self.saved: Any = {}  # What `backward` needs from the forward pass. None once freed.
+        self.versions: Any = []  # The version of each saved tensor's memory.
+        self.owner: Any = None  # A weak reference to the tensor that keeps this gradient.
+        self.hooks: Any = None  # Users' functions that see, and may replace, this gradient.
 
     def backward(self, xp: XP, grad: Array) -> Sequence[Any]:
         """The part of `grad` that falls to each parent. `xp` holds the array functions."""
@@ -81,16 +81,16 @@ def backpropagate(
     The gradients are returned, not stored, so a pass that fails changes no `.grad`. For second
     derivatives, a `recorder` takes the place of `xp`, and this pass leaves a graph of its own.
     """
-    pending, found = Pending(seeds, wanted, recorder), {}
+    pending, found, tools = Pending(seeds, wanted, recorder), {}, mode.hooks
     while pending.sums:
         node, grad = pending.pop_newest()
         if pending.wants(node):
             found[node] = pending.hand_over(node, grad)
-        if not pending.goes_through(node):
+        if not (node.parents and pending.goes_through(node)):
             continue
         node.check()
         parts = node.backward(recorder or node.xp, grad)
-        for tool in mode.hooks:
+        for tool in tools:
             tool.backward(node, grad, parts)
         if not retain_graph:
             node.free()

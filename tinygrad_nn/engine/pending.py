@@ -56,7 +56,7 @@ class Pending:
         xp, total = self.recorder or node.xp, self.sums.get(node)
         if total is None:
             heappush(self.heap, (-node.time, node))
-        fits = type(part) is xp.array_type and part.shape == node.shape and part.dtype == node.dtype
+        fits = type(part) is xp.array_type and part.shape == node.shape and part.dtype is node.dtype
         if total is None and fits:
             self.sums[node] = part
             if part is not self.grad and part.base is None:  # The rule has just made this array.
@@ -71,10 +71,8 @@ class Pending:
         return node.owner is not None if self.wanted is None else node in self.wanted
 
     def goes_through(self, node: Node) -> bool:
-        """Whether the node has parents that lead to a wanted gradient."""
-        return (
-            bool(node.parents) if self.useful is None else not self.useful.isdisjoint(node.parents)
-        )
+        """Whether one of the node's parents leads to a wanted gradient."""
+        return self.useful is None or not self.useful.isdisjoint(node.parents)
 
     def hand_over(self, node: Node, grad: Any) -> Any:
         """Whoever receives a gradient may write to it, so it must be theirs alone."""

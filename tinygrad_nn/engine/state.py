@@ -84,7 +84,7 @@ def exposed() -> Storage:
 
 def mark_written(x: TensorState) -> None:
     """Every write calls this, so that a node that saved the old values refuses to run."""
-    storage_of(x).version.time = now()
+    (x._storage or storage_of(x)).version.time = now()
 
 
 def node_of(x: Any) -> Node | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from ..arrays.namespace import XP, Array
-from .op import Elementwise, Op
+from .op import Elementwise, Op, RealFunction
 
 _C, _K = math.sqrt(2 / math.pi), 0.044715  # The constants of GELU's tanh form.
 
@@ -27,10 +27,8 @@ class LeakyRelu(Elementwise):
         return xp.where(x > 0, grad, grad * slope)
 
 
-class Prelu(Elementwise):
+class Prelu(RealFunction):
     """`LeakyRelu` with slopes that are learned, so dy/dslope = min(x, 0)."""
-
-    floating = True
 
     def forward(xp: XP, x: Array, slope: Array) -> Array:
         return xp.where(x > 0, x, x * slope)
@@ -54,10 +52,8 @@ class Hardtanh(Elementwise):
         return xp.where((x > low) & (x < high), grad, 0)
 
 
-class Elu(Elementwise):
+class Elu(RealFunction):
     """y = x where x > 0, and α·(eˣ - 1) elsewhere, where dy/dx = α·eˣ."""
-
-    floating = True
 
     def forward(xp: XP, x: Array, alpha: float) -> Array:
         below = xp.expm1(xp.clip(x, -math.inf, 0))
@@ -68,10 +64,8 @@ class Elu(Elementwise):
         return part if alpha == 1 else xp.where(x > 0, part, part * alpha)
 
 
-class Silu(Elementwise):
+class Silu(RealFunction):
     """y = x·σ(x), so dy/dx = σ·(1 + x·(1 - σ))."""
-
-    floating = True
 
     def forward(xp: XP, x: Array) -> Array:
         return x * xp.sigmoid(x)
@@ -81,10 +75,8 @@ class Silu(Elementwise):
         return (1 + x * (1 - gate)) * gate * grad
 
 
-class Softplus(Elementwise):
+class Softplus(RealFunction):
     """y = log(1 + exp(β·x)) / β, so dy/dx = σ(β·x). Where β·x passes the threshold, y = x."""
-
-    floating = True
 
     def forward(xp: XP, x: Array, beta: float, threshold: float) -> Array:
         z = x if beta == 1 else x * beta
@@ -108,10 +100,8 @@ class LogSigmoid(Op):
         return grad * xp.sigmoid(-x)
 
 
-class Gelu(Elementwise):
+class Gelu(RealFunction):
     """y = x·Φ(x), where Φ is the normal distribution function, so dy/dx = Φ + x·e^(-x²/2) / √2π."""
-
-    floating = True
 
     def forward(xp: XP, x: Array) -> Array:
         return _normal_cdf(xp, x) * x
@@ -125,10 +115,8 @@ def _normal_cdf(xp: XP, x: Array) -> Array:
     return (xp.erf(x * math.sqrt(0.5)) + 1) * 0.5
 
 
-class GeluTanh(Elementwise):
+class GeluTanh(RealFunction):
     """y = x·g with g = (1 + tanh(c·(x + k·x³))) / 2, so dy/dx = g + 2c·g·(1 - g)·(x + 3k·x³)."""
-
-    floating = True
 
     def forward(xp: XP, x: Array) -> Array:
         return _tanh_gate(xp, x) * x

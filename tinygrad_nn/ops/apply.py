@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,8 +14,8 @@ from ..engine.mode import mode
 from ..engine.outputs import split_outputs
 from ..engine.state import TensorState, Version, node_of, storage_of, wrap
 from ..engine.views import keep_layout
-from .arguments import no_rule_error, shape_error
-from .op import Op
+from .arguments import shape_error
+from .op import Op, Rule
 from .promotion import promote
 
 if TYPE_CHECKING:
@@ -40,13 +41,15 @@ def apply(op: type[Op], *inputs: Any) -> Tensor:
         results = mode.run(op.forward, xp, *arrays)
     except ValueError as error:
         raise shape_error(op, arrays, error) from None
-    if type(results) is not tuple:
-        results = (results,)
 
-    # 4. Wrap each output in a Tensor. NumPy gives a scalar for a 0-d result.
-    outputs = [
-        wrap(np.asarray(y) if isinstance(y, np.generic) else y) for y in results[: op.outputs]
-    ]
+    # 4. Wrap each output in a Tensor.
+    if type(results) is xp.array_type:
+        outputs = [wrap(results)]
+    else:  # Outputs and then values to keep, or the scalar that NumPy gives for a 0-d result.
+        results = results if type(results) is tuple else (results,)
+        outputs = [
+            wrap(np.asarray(y) if isinstance(y, np.generic) else y) for y in results[: op.outputs]
+        ]
     if op.keeps_layout and not outputs[0]._array.flags.c_contiguous:
         keep_layout(outputs[0], inputs)
 
@@ -64,16 +67,17 @@ def apply_many(op: type[Op], *inputs: Any) -> tuple[Tensor, ...]:
 
 def _unwrap(inputs: Sequence[Any]) -> tuple[list[Any], list[Node | None], list[Any]]:
     """Numbers and options pass through, and have no node."""
-    arrays, parents, kinds = [], [], []
+    arrays, parents = [], []
+    kinds: list[Any] = []  # Each input's type, and a tensor's dtype.
     for x in inputs:
         if isinstance(x, TensorState):
-            parents.append(node_of(x))
-            arrays.append(x._array)
-            kinds.append((type(x._array), x._array.dtype))
+            parents.append(x._node if x._view is None else node_of(x))
+            arrays.append(array := x._array)
+            kinds += type(array), array.dtype
         else:
             parents.append(None)
             arrays.append(x)
-            kinds.append(type(x))  # type: ignore[arg-type]
+            kinds.append(type(x))
     return arrays, parents, kinds
 
 
@@ -90,26 +94,16 @@ class OpNode(Node):
 
     def __init__(self, op: type[Op], parents: list[Any], xp: XP, outputs: list[Tensor]) -> None:
         y = outputs[0]
-        super().__init__(parents, xp, y._array.shape, y._array.dtype)
+        Node.__init__(self, parents, xp, y._array.shape, y._array.dtype)
         self.op, self.name, self.saves_no_arrays = op, op.__name__, op.saves_no_arrays
-        # An input that needs no gradient has no parent, and its rule does not run.
-        self.rules = op.rules if op.joint else [p and rule for p, rule in zip(parents, op.rules)]
-        if not op.joint and self.rules.count(None) != parents[: len(op.rules)].count(None):
-            raise no_rule_error(op, parents)
+        self.rules, self.reads = rules_for(op, *map(bool, parents))  # type: ignore[arg-type]
         y._node = self
         if op.outputs > 1:
             split_outputs(self, outputs)
 
     def save(self, inputs: Sequence[Any], outputs: list[Tensor], results: Sequence[Any]) -> None:
         """Keep what the rules that will run have named, and nothing else."""
-        self.saved, self.versions = {}, []
-        names = self.op.parameters if self.op.definition else []
-        for rule in filter(None, self.rules):
-            names = names + rule.reads
-        for name in names:
-            source, i = self.op.sources[name]
-            if name in self.saved:
-                continue
+        for name, (source, i) in self.reads:
             if source == "input":
                 value = values_to_save(inputs[i], self.versions)
             elif source == "output":
@@ -137,6 +131,20 @@ class OpNode(Node):
         for rule in self.rules:
             parts.append(rule and run(rule.function, xp, grad, *map(saved.get, rule.reads)))
         return parts[0] if self.op.joint else parts
+
+
+@functools.lru_cache(4096)
+def rules_for(op: type[Op], *needs: bool) -> tuple[list[Rule | None], list[Any]]:
+    """The rules that run if these inputs need a gradient, and each name that they read."""
+    rules = op.rules
+    if not op.joint:
+        for name, need, rule in zip(op.parameters, needs, rules):
+            if need and rule is None:
+                raise RuntimeError(f"{op.__name__} has no gradient for {name}; detach() it")
+        rules = [rule if need else None for need, rule in zip(needs, rules)]
+    names = {name for rule in rules if rule for name in rule.reads}
+    names.update(op.parameters if op.definition else ())
+    return rules, [item for item in op.sources.items() if item[0] in names]
 
 
 def values_to_save(x: Any, versions: list[Version]) -> Any:

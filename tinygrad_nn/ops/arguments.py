@@ -110,8 +110,3 @@ def shape_error(op: type[Op], arrays: list[Any], error: ValueError) -> ShapeErro
     if "broadcast" in str(error):
         advice = ". Counted from the right, sizes must be equal or 1; use reshape() or unsqueeze()."
     return ShapeError(f"{op.__name__} cannot take {shapes}: {str(error).strip()}{advice}")
-
-
-def no_rule_error(op: type[Op], parents: list[Any]) -> RuntimeError:
-    names = [name for name, p, rule in zip(op.parameters, parents, op.rules) if p and not rule]
-    return RuntimeError(f"{op.__name__} has no gradient for {names[0]}; detach() it")

@@ -13,7 +13,7 @@ from ..engine.state import TensorState
 from ..errors import ShapeError
 from .apply import apply
 from .arguments import refuse_leading_factor
-from .op import Elementwise, Op
+from .op import Elementwise, Op, RealFunction
 from .precision import in_float32
 from .promotion import constant
 from .transfer import cast
@@ -69,10 +69,8 @@ class Mul(Elementwise):
         return grad * a
 
 
-class Div(Elementwise):
+class Div(RealFunction):
     """y = a / b, so dy/da = 1 / b and dy/db = -a / b²."""
-
-    floating = True
 
     def forward(xp: XP, a: Array, b: Array) -> Array:
         return a / b
@@ -148,10 +146,8 @@ class Remainder(Elementwise):
         return -grad * xp.floor_divide(a, b)
 
 
-class Sqrt(Elementwise):
+class Sqrt(RealFunction):
     """y = √x, so dy/dx = 1 / 2y."""
-
-    floating = True
 
     def forward(xp: XP, x: Array) -> Array:
         return xp.sqrt(x)
@@ -160,10 +156,8 @@ class Sqrt(Elementwise):
         return grad / (2 * y)
 
 
-class Rsqrt(Elementwise):
+class Rsqrt(RealFunction):
     """y = 1 / √x, so dy/dx = -y³ / 2."""
-
-    floating = True
 
     def forward(xp: XP, x: Array) -> Array:
         return 1 / xp.sqrt(x)

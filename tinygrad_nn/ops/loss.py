@@ -7,14 +7,12 @@ from typing import Any
 
 from ..arrays.namespace import XP, Array, Index
 from .activation import rounded_corner
-from .op import Elementwise, Op
+from .op import Op, RealFunction
 from .softmax import shifted
 
 
-class SmoothL1(Elementwise):
+class SmoothL1(RealFunction):
     """y = d² / 2β for d within ±β, and |d| - β / 2 beyond, so dy/dd is d / β, held within ±1."""
-
-    floating = True
 
     def forward(xp: XP, d: Array, beta: float) -> Array:
         held = xp.clip(d, -beta, beta)
@@ -28,13 +26,11 @@ def _logs(xp: XP, p: Array) -> tuple[Array, Array]:
     return xp.clip(xp.log(p), -100, 0), xp.clip(xp.log1p(-p), -100, 0)
 
 
-class BinaryCrossEntropy(Elementwise):
+class BinaryCrossEntropy(RealFunction):
     """y = -t·log p - (1 - t)·log(1 - p), so dy/dp = (p - t) / (p·(1 - p)).
 
     Both stay finite when p is 0 or 1: a log stops at -100, and the divisor at 10⁻¹².
     """
-
-    floating = True
 
     def forward(xp: XP, p: Array, t: Array) -> Array:
         yes, no = _logs(xp, p)
@@ -48,10 +44,8 @@ class BinaryCrossEntropy(Elementwise):
         return grad * (no - yes)
 
 
-class BinaryCrossEntropyWithLogits(Elementwise):
+class BinaryCrossEntropyWithLogits(RealFunction):
     """y = -t·log σ(x) - (1 - t)·log σ(-x), so dy/dx = σ(x) - t and dy/dt = -x."""
-
-    floating = True
 
     def forward(xp: XP, x: Array, t: Array) -> Array:
         above, below = xp.clip(x, 0, math.inf), xp.clip(x, -math.inf, 0)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 _OPERAND = ("Array", "Array | None", Any, Any | None, None)
 
 
-class Rule(NamedTuple):
+@dataclasses.dataclass(slots=True)
+class Rule:
     """One of an op's backward functions, and the names that it reads after `xp` and `grad`."""
 
     function: Callable[..., Any]
@@ -86,6 +88,12 @@ class Elementwise(Op):
     """An op that treats each element alone."""
 
     keeps_layout = True
+
+
+class RealFunction(Elementwise):
+    """An elementwise op whose result is a float, even of integers."""
+
+    floating = True
 
 
 def _parameters(function: Callable[..., Any]) -> tuple[list[str], bool]:

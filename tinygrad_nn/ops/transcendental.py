@@ -7,16 +7,14 @@ from typing import TYPE_CHECKING
 
 from ..arrays.namespace import XP, Array
 from .apply import apply
-from .op import Elementwise
+from .op import RealFunction
 
 if TYPE_CHECKING:
     from ..tensors.tensor import Tensor
 
 
-class Exp(Elementwise):
+class Exp(RealFunction):
     """y = eˣ, so dy/dx = y."""
-
-    floating = True
 
     def forward(xp: XP, x: Array) -> Array:
         return xp.exp(x)
@@ -29,10 +27,8 @@ def exp(input: Tensor) -> Tensor:
     return apply(Exp, input)
 
 
-class Expm1(Elementwise):
+class Expm1(RealFunction):
     """y = eˣ - 1, so dy/dx = eˣ."""
-
-    floating = True
 
     def forward(xp: XP, x: Array) -> Array:
         return xp.expm1(x)
@@ -45,10 +41,8 @@ def expm1(input: Tensor) -> Tensor:
     return apply(Expm1, input)
 
 
-class Log(Elementwise):
+class Log(RealFunction):
     """y = log x, so dy/dx = 1 / x."""
-
-    floating = True
 
     def forward(xp: XP, x: Array) -> Array:
         return xp.log(x)
@@ -61,10 +55,8 @@ def log(input: Tensor) -> Tensor:
     return apply(Log, input)
 
 
-class Log1p(Elementwise):
+class Log1p(RealFunction):
     """y = log(1 + x), so dy/dx = 1 / (1 + x)."""
-
-    floating = True
 
     def forward(xp: XP, x: Array) -> Array:
         return xp.log1p(x)
@@ -77,10 +69,8 @@ def log1p(input: Tensor) -> Tensor:
     return apply(Log1p, input)
 
 
-class Log2(Elementwise):
+class Log2(RealFunction):
     """y = log₂ x, so dy/dx = 1 / (x·log 2)."""
-
-    floating = True
 
     def forward(xp: XP, x: Array) -> Array:
         return xp.log2(x)
@@ -93,10 +83,8 @@ def log2(input: Tensor) -> Tensor:
     return apply(Log2, input)
 
 
-class Log10(Elementwise):
+class Log10(RealFunction):
     """y = log₁₀ x, so dy/dx = 1 / (x·log 10)."""
-
-    floating = True
 
     def forward(xp: XP, x: Array) -> Array:
         return xp.log10(x)
@@ -109,10 +97,8 @@ def log10(input: Tensor) -> Tensor:
     return apply(Log10, input)
 
 
-class Sin(Elementwise):
+class Sin(RealFunction):
     """y = sin x, so dy/dx = cos x."""
-
-    floating = True
 
     def forward(xp: XP, x: Array) -> Array:
         return xp.sin(x)
@@ -125,10 +111,8 @@ def sin(input: Tensor) -> Tensor:
     return apply(Sin, input)
 
 
-class Cos(Elementwise):
+class Cos(RealFunction):
     """y = cos x, so dy/dx = -sin x."""
-
-    floating = True
 
     def forward(xp: XP, x: Array) -> Array:
         return xp.cos(x)
@@ -141,10 +125,8 @@ def cos(input: Tensor) -> Tensor:
     return apply(Cos, input)
 
 
-class Tan(Elementwise):
+class Tan(RealFunction):
     """y = tan x, so dy/dx = 1 + y²."""
-
-    floating = True
 
     def forward(xp: XP, x: Array) -> Array:
         return xp.tan(x)
@@ -157,10 +139,8 @@ def tan(input: Tensor) -> Tensor:
     return apply(Tan, input)
 
 
-class Asin(Elementwise):
+class Asin(RealFunction):
     """y = arcsin x, so dy/dx = 1 / √(1 - x²)."""
-
-    floating = True
 
     def forward(xp: XP, x: Array) -> Array:
         return xp.arcsin(x)
@@ -173,10 +153,8 @@ def asin(input: Tensor) -> Tensor:
     return apply(Asin, input)
 
 
-class Acos(Elementwise):
+class Acos(RealFunction):
     """y = arccos x, so dy/dx = -1 / √(1 - x²)."""
-
-    floating = True
 
     def forward(xp: XP, x: Array) -> Array:
         return xp.arccos(x)
@@ -189,10 +167,8 @@ def acos(input: Tensor) -> Tensor:
     return apply(Acos, input)
 
 
-class Atan(Elementwise):
+class Atan(RealFunction):
     """y = arctan x, so dy/dx = 1 / (1 + x²)."""
-
-    floating = True
 
     def forward(xp: XP, x: Array) -> Array:
         return xp.arctan(x)
@@ -205,10 +181,8 @@ def atan(input: Tensor) -> Tensor:
     return apply(Atan, input)
 
 
-class Sinh(Elementwise):
+class Sinh(RealFunction):
     """y = sinh x, so dy/dx = cosh x."""
-
-    floating = True
 
     def forward(xp: XP, x: Array) -> Array:
         return xp.sinh(x)
@@ -221,10 +195,8 @@ def sinh(input: Tensor) -> Tensor:
     return apply(Sinh, input)
 
 
-class Cosh(Elementwise):
+class Cosh(RealFunction):
     """y = cosh x, so dy/dx = sinh x."""
-
-    floating = True
 
     def forward(xp: XP, x: Array) -> Array:
         return xp.cosh(x)
@@ -237,10 +209,8 @@ def cosh(input: Tensor) -> Tensor:
     return apply(Cosh, input)
 
 
-class Tanh(Elementwise):
+class Tanh(RealFunction):
     """y = tanh x, so dy/dx = 1 - y²."""
-
-    floating = True
 
     def forward(xp: XP, x: Array) -> Array:
         return xp.tanh(x)
@@ -253,10 +223,8 @@ def tanh(input: Tensor) -> Tensor:
     return apply(Tanh, input)
 
 
-class Sigmoid(Elementwise):
+class Sigmoid(RealFunction):
     """y = 1 / (1 + e⁻ˣ), so dy/dx = y·(1 - y)."""
-
-    floating = True
 
     def forward(xp: XP, x: Array) -> Array:
         return xp.sigmoid(x)
@@ -269,10 +237,8 @@ def sigmoid(input: Tensor) -> Tensor:
     return apply(Sigmoid, input)
 
 
-class Erf(Elementwise):
+class Erf(RealFunction):
     """y = erf x, so dy/dx = 2/√π · exp(-x²)."""
-
-    floating = True
 
     def forward(xp: XP, x: Array) -> Array:
         return xp.erf(x)

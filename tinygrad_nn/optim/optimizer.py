@@ -100,23 +100,23 @@ class Optimizer:
         """Update each parameter that has a gradient. Returns what `closure` returns."""
         loss = None if closure is None else enable_grad()(closure)()
         for group in self.param_groups:
-            buffers, sparse = self._used_buffers(group), self.skips_zeros(group)
+            rule, sparse = UpdateRule(self, group), self.skips_zeros(group)
             states, jobs = [], []
             for p in group["params"]:
                 if (grad := p._grad) is None:
                     continue
                 state, arrays = self.state[p], [p._array]
-                for name in buffers:
+                for name, first in rule.buffers.items():
                     if name not in state:
                         if len(arrays) == 1:
                             state.pop("step", None)  # Momentum that is switched on starts afresh.
-                        state[name] = p.new_full(p.shape, buffers[name], dtype=_state_dtype(p))
+                        state[name] = p.new_full(p.shape, first, dtype=_state_dtype(p))
                     arrays.append(state[name]._array)
                 mark_written(p)
                 rows = grad.rows if sparse and type(grad) is RowGradient else None
                 states.append(state)
                 jobs.append((rows or grad._array, arrays))
-            rule, run = UpdateRule(self, group), mode.run
+            run = mode.run
             for (gradient, arrays), numbers in zip(jobs, on_host(self._advance, group, states)):
                 run(update, NAMESPACES[type(arrays[0])], rule, gradient, arrays, numbers)
         return loss
@@ -221,23 +221,30 @@ class UpdateRule:
     """An optimizer's `update` for one group, as a function of arrays and numbers alone."""
 
     def __init__(self, optimizer: Optimizer, group: Group) -> None:
-        self.update = optimizer.update
-        self.unused = [
-            i for i, first in enumerate(optimizer.buffers(group).values()) if first is None
-        ]
-        # The rate is read by `numbers`. Any other setting that is a tensor is read here.
-        self.group = {key: x if key in ("params", "lr") else _number(x) for key, x in group.items()}
+        self.update, self.group = optimizer.update, dict(group)
+        self.buffers: dict[str, float] = {}
+        self.unused: list[int] = []
+        for i, (name, first) in enumerate(optimizer.buffers(group).items()):
+            if first is None:
+                self.unused.append(i)
+            else:
+                self.buffers[name] = first
+        for (
+            key,
+            x,
+        ) in group.items():  # A tensor is read now, but for the rate: `numbers` reads that.
+            if type(x) not in (float, int, bool, list) and key != "lr":
+                self.group[key] = _number(x)
 
     def __call__(self, xp: XP, grad: Array, p: Array, *others: Any) -> None:
-        rest = list(others)
         for i in self.unused:
-            rest.insert(i, None)
-        self.update(self.group, xp, grad, p, *rest)
+            others = (*others[:i], None, *others[i:])
+        self.update(self.group, xp, grad, p, *others)
 
 
 def _number(x: Any) -> Any:
     if type(x) is tuple:
-        return tuple(map(_number, x))
+        return tuple([_number(item) for item in x])
     return x.item() if isinstance(x, Tensor) and x.numel() == 1 else x
 
 

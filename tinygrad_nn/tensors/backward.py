@@ -94,13 +94,15 @@ def differentiate(
         found = backpropagate([(node, grad._array) for node, grad in seeds], wanted, retain)
     finally:
         mode.grad_enabled, mode.in_backward = before
-    return {node: _as_tensor(grad) for node, grad in found.items()}
+    return {node: _as_tensor(node.xp, grad) for node, grad in found.items()}
 
 
-def _as_tensor(grad: Any) -> Tensor:
+def _as_tensor(xp: XP, grad: Any) -> Tensor:
+    if type(grad) is xp.array_type:
+        return wrap(grad)
     if type(grad) is Rows:
         return TensorState.row_gradient_type(grad)
-    return wrap(np.array(grad) if isinstance(grad, np.generic) else grad)  # NumPy's 0-d result.
+    return wrap(np.array(grad))  # NumPy makes a scalar of a 0-d result.
 
 
 def _add_to_grad(x: Tensor, grad: Tensor, create_graph: bool) -> None:

@@ -8,6 +8,7 @@ import importlib.util
 import inspect
 import operator
 import sys
+import threading
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -44,6 +45,24 @@ def is_users(frame: types.FrameType) -> bool:
     return not (known.is_ours(module) or known.is_library(module) or arrays)
 
 
+_pauses: list[bool] = []  # For each thread that is tracing, whether the collector was on before.
+_pausing = threading.Lock()
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """It would run finalizers and callbacks that are no part of the step."""
+    with _pausing:
+        _pauses.append(gc.isenabled())
+        gc.disable()
+    try:
+        yield
+    finally:
+        with _pausing:
+            if _pauses.pop():
+                gc.enable()
+
+
 def _probe() -> None:
     """A call that must be reported. At a debugger's prompt, none is."""
 
@@ -62,7 +81,7 @@ class Follower:
     @contextlib.contextmanager
     def following(self) -> Iterator[None]:
         """Python's trace hook reports each call, and then each instruction of those we choose."""
-        outer, collecting, heard = sys.gettrace(), gc.isenabled(), False
+        outer, heard = sys.gettrace(), False
 
         def on_call(frame: types.FrameType, event: Any, arg: Any) -> Any:
             local = None
@@ -88,16 +107,14 @@ class Follower:
         self.reach.code.add(id(_probe.__code__))
         self.reach.search()
         sys._getframe().f_trace_opcodes = True  # Python 3.12 must hear of this beforehand.
-        gc.disable()  # It would run finalizers and callbacks that are no part of the step.
-        sys.settrace(on_call)
-        try:
-            _probe()
-            yield
-        finally:
-            heard = heard and sys.gettrace() is on_call
-            sys.settrace(outer)
-            if collecting:
-                gc.enable()
+        with _collector_paused():
+            sys.settrace(on_call)
+            try:
+                _probe()
+                yield
+            finally:
+                heard = heard and sys.gettrace() is on_call
+                sys.settrace(outer)
         if not heard:
             self.refuse("a debugger kept it from being followed")
         self._guard_our_functions()
