@@ -18,6 +18,8 @@ from collections import Counter
 
 import numpy as np
 
+from tinygrad_nn.arrays.primitives import PRIMITIVES
+
 # "uploads" and "downloads" copy an array. "waits" are all calls that block until a GPU is idle.
 counts = Counter()
 
@@ -455,11 +457,9 @@ class MemoryPool:
         counts["frees"] += 1
 
 
-_UFUNCS = """add subtract multiply divide negative positive power remainder floor_divide sqrt square
-    reciprocal exp expm1 log log1p log2 log10 logaddexp abs absolute sign floor ceil rint trunc sin
-    cos tan arcsin arccos arctan sinh cosh tanh maximum minimum equal not_equal less less_equal
-    greater greater_equal isnan isinf isfinite logical_and logical_or logical_not bitwise_and
-    bitwise_or bitwise_xor invert left_shift right_shift fmod copysign"""
+_UFUNCS = " ".join(name for name in PRIMITIVES if isinstance(getattr(np, name), np.ufunc))
+_UFUNCS += """ positive square reciprocal logaddexp absolute logical_and logical_or logical_not
+    left_shift fmod copysign"""
 _FUNCTIONS = (array, asarray, empty, empty_like, zeros, zeros_like, ones, full, arange, where)
 _FUNCTIONS += (concatenate, copyto, broadcast_to, may_share_memory, from_dlpack, ndarray)
 _FUNCTIONS += (RawKernel,)

@@ -271,3 +271,48 @@ def test_parts_of_one_rule_that_share_memory_are_not_added_into():
     a, b = tn.ones(2, requires_grad=True), tn.ones(2, requires_grad=True)
     (a * 10 + apply(TwiceTheSum, a, b)).sum().backward()
     assert (a.grad.tolist(), b.grad.tolist()) == ([12, 12], [2, 2])
+
+
+def test_a_leaf_that_is_frozen_and_unfrozen_keeps_its_place_in_the_graph():
+    x = tn.tensor(1.0, requires_grad=True)
+    doubled = x * 2
+    x.requires_grad_(False).requires_grad_(True)
+    assert tn.autograd.grad(doubled + x * 3, x)[0].item() == 5
+
+
+def test_a_generator_under_no_grad_is_also_closed_under_it():
+    modes = []
+
+    @tn.no_grad()
+    def numbers():
+        try:
+            yield 1
+        finally:
+            modes.append(tn.is_grad_enabled())
+
+    next(generator := numbers())
+    generator.close()
+    assert modes == [False]
+
+
+def test_a_rule_for_no_operand_is_refused():
+    with pytest.raises(TypeError, match="backward_x is the rule of no operand"):
+
+        class Typo(Op):
+            def forward(xp, a):
+                return -a
+
+            def backward_x(xp, grad):
+                return -grad
+
+
+def test_a_rule_can_use_numpys_names_for_a_second_derivative():
+    class Cube(Op):
+        def forward(xp, x):
+            return xp.arctan(xp.power(x, 3))
+
+        def backward(xp, grad, x):
+            return grad * xp.multiply(3, x * x) * xp.power(xp.cos(xp.arctan(x * x * x)), 2)
+
+    x = tn.tensor([0.5, -1.2], dtype=tn.float64, requires_grad=True)
+    assert tn.autograd.gradgradcheck(lambda x: apply(Cube, x), x)

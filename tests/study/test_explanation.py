@@ -48,8 +48,8 @@ def test_a_step_shows_its_line_rule_saved_values_and_sums():
         loss = (h * w).sum()
     line = inspect.currentframe().f_lineno - 2
     text = str(study.explain(loss))
-    last = text[text.index("OpRecord 3") :]
-    assert last.startswith("OpRecord 3: h = Mul(a=w, b=x)")
+    last = text[text.index("Step 3") :]
+    assert last.startswith("Step 3: h = Mul(a=w, b=x)")
     for row in (
         f"line      test_explanation.py:{line}  h = w * x",
         "value     h = [3, 6]",
@@ -105,7 +105,7 @@ def test_a_function_is_one_step_with_its_own_source():
     a, b = leaf(2.0), leaf(5.0)
     total, product = Both.apply(a, b)
     text = str(study.explain(total + product))
-    assert "OpRecord 2: total, product = Both(input0=a, input1=b)" in text
+    assert "Step 2: total, product = Both(input0=a, input1=b)" in text
     assert "total + product * b" in text and "saved_tensors[1] = 5" in text
 
 

@@ -62,14 +62,18 @@ class _GradMode:
                 return function(*args, **kwargs)
 
         def generate(*args: Any, **kwargs: Any) -> Any:
-            steps, sent = function(*args, **kwargs), None
+            steps = function(*args, **kwargs)
+            resume, sent = steps.send, None
             while True:
                 try:
                     with set_grad_enabled(enabled):
-                        item = steps.send(sent)
+                        item = resume(sent)
                 except StopIteration as stop:
                     return stop.value
-                sent = yield item
+                try:
+                    resume, sent = steps.send, (yield item)
+                except BaseException as error:  # From `throw` or `close`.
+                    resume, sent = steps.throw, error
 
         wrapper = generate if inspect.isgeneratorfunction(function) else call
         return cast(Function, functools.wraps(function)(wrapper))

@@ -34,8 +34,9 @@ class Pending:
         self.useful = None if wanted is None else _leading_to(wanted, [node for node, _ in seeds])
         self.run = operator.call if recorder else mode.run  # Either calls function(xp, *args).
         self.node: Node | None = None  # Whose rule is giving out parts, and from what gradient.
-        for node, self.grad in seeds:
-            self.add(node, self.grad)
+        for node, grad in seeds:
+            self.grad = grad  # A seed is the caller's, so it must not pass for new.
+            self.add(node, grad)
 
     def pop_newest(self) -> tuple[Node, Any]:
         """The next node, and its gradient, which is now complete."""
@@ -51,7 +52,7 @@ class Pending:
         """Add one part to a node's gradient."""
         if self.useful is not None and node not in self.useful:
             return
-        if type(part) is Patch and not mode.hooks:
+        if type(part) is Patch and not mode.hooks:  # A slice's gradient; see sparse.py.
             node, part = past_views(node, part, self.wants)
         xp, total = self.recorder or node.xp, self.sums.get(node)
         if total is None:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 class TensorState:
     """Tensor's base class. Ops build their results from it, so they need not import Tensor."""
 
-    __slots__ = ("_array", "_node", "_storage", "_view", "_grad", "__weakref__")
+    __slots__ = ("_array", "_node", "_storage", "_view", "_grad", "_frozen_node", "__weakref__")
     tensor_type: ClassVar[type[Tensor]]
     row_gradient_type: ClassVar[Callable[[Rows], Tensor]]
 
@@ -29,6 +29,7 @@ class TensorState:
     _storage: Storage | None  # Made when first needed.
     _view: View | None  # If it is a view of another tensor, how it was made.
     _grad: Tensor | None
+    _frozen_node: Node | None  # Unset, unless `requires_grad` was turned off: its node until then.
 
     @property
     def _xp(self) -> XP:
@@ -109,12 +110,15 @@ class StridedLeaf(Node):
 
 def make_leaf(x: TensorState) -> None:
     """Start a graph at x. Its node refers to it weakly, so that the two form no cycle."""
-    array, before = x._array, x._node
+    array, before = x._array, x._node or getattr(x, "_frozen_node", None)
     if array.dtype.kind != "f":
         raise RuntimeError(
             f"only floating-point tensors can require gradients, and this one is {array.dtype}; "
             "use .float()"
         )
+    if before and (before.shape, before.dtype, before.xp) == (array.shape, array.dtype, x._xp):
+        x._node, x._view = before, None  # Graphs from before it was frozen still lead to it.
+        return
     kind = Node if array.flags.c_contiguous else StridedLeaf
     x._node, x._view = kind((), x._xp, array.shape, array.dtype), None
     x._node.owner = weakref.ref(x)

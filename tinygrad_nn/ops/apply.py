@@ -114,7 +114,7 @@ class OpNode(Node):
                 value = results[i]
             elif source == "rest":
                 value = tuple([values_to_save(x, self.versions) for x in inputs[i:]])
-            else:
+            else:  # It is `needs`.
                 value = tuple([parent is not None for parent in self.parents])
             self.saved[name] = value
 

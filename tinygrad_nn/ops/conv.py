@@ -23,12 +23,13 @@ if TYPE_CHECKING:
 class Conv(Op):
     """y[n, o, h, w] = bias[o] + Σ weight[o, c, i, j] · x[n, c, h·stride + i, w·stride + j].
 
-    Each term is a product, so each factor gets g[n, o, h, w] times the other:
+    Each term is a product, so each factor gets the other times g, the gradient of y:
         dx[n, c, h·stride + i, w·stride + j] += Σ_o g[n, o, h, w] · weight[o, c, i, j]
         dweight[o, c, i, j] = Σ_n,h,w g[n, o, h, w] · x[n, c, h·stride + i, w·stride + j]
         dbias[o] = Σ_n,h,w g[n, o, h, w]
     Here x is padded, and i and j count in steps of the dilation. If the weight has one c and x has
-    more, it is depthwise: each o reads only its own channel.
+    more, it is depthwise: each o reads only its own channel. The three sums are `correlate`,
+    `correlate_transposed` and `correlate_images`, in arrays/convolution.py.
     """
 
     widens = keeps_layout = True
@@ -59,6 +60,7 @@ class ConvTranspose(Op):
     """y[n, c, h·stride + i, w·stride + j] += weight[o, c, i, j] · x[n, o, h, w], plus bias[c].
 
     That is the dx of `Conv`, so here dx is `Conv` of g, and dweight is Conv's with x and g swapped.
+    i and j count in steps of the dilation, and the padding is cut off y.
     """
 
     widens = keeps_layout = True

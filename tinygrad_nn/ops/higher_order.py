@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ..arrays import dtypes
 from ..arrays.devices import NAMESPACES
 from ..arrays.namespace import XP, Axes, Namespace, Shape
+from ..arrays.primitives import PRIMITIVES
 from ..engine.graph import Node, backpropagate
 from ..engine.state import TensorState, exposed, wrap
 from . import elementwise, index, linalg, reduce, shape
@@ -37,7 +38,14 @@ class Recorder:
         self.concatenate, self.matrix_product = shape.cat, linalg.matmul
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(TensorState.tensor_type, name)
+        operator_name = f"__{PRIMITIVES[name].method}__" if name in PRIMITIVES else ""
+        found = getattr(operator, operator_name, None)  # Its first operand may be a number.
+        found = found or getattr(TensorState.tensor_type, name.replace("arc", "a"), None)
+        if found is None:
+            raise AttributeError(
+                f"a rule that uses xp.{name} has no second derivative; give its op a `definition`"
+            )
+        return found
 
     def differentiate(self, node: OpNode, grad: Any) -> Sequence[Any]:
         """`node.backward`, with the saved arrays as Tensors again, each in its old place."""

@@ -124,7 +124,8 @@ class Nll(Op):
 class CrossEntropy(Nll):
     """y = the mean of -log softmax(x)[label] over n rows, so dx = (softmax(x) - onehot(label)) / n.
 
-    `ignore` and `reduction` are as for `Nll`.
+    `forward` has the softmax at hand, so it keeps slope = softmax(x) - onehot(label), and the rule
+    of `Nll` multiplies by that. `ignore` and `reduction` are as there.
     """
 
     def definition(x: Any, labels: Any, ignore: int, reduction: str) -> Any:

@@ -32,10 +32,10 @@ def _normalised(x: Tensor, weight: Any, bias: Any, eps: float, axes: Axes) -> tu
 class BatchNorm(Op):
     """y = x̂·weight + bias, where x̂ = (x - mean) / σ over all axes of x[n, c, ...] but c.
 
-    With sums and means over those same axes, and σ = √(variance + eps):
+    With g the gradient of y, sums and means over those same axes, and σ = √(variance + eps):
         dbias = Σ g
         dweight = Σ g·x̂
-        dx = weight / σ · (g - mean g - x̂ · mean g·x̂)
+        dx = weight / σ · (g - mean(g) - x̂·mean(g·x̂))
     The last two terms are the paths through the mean and through σ. It also returns the mean and
     the variance, which only feed running averages.
     """
@@ -58,10 +58,11 @@ class BatchNorm(Op):
     ) -> tuple[Array, ...]:
         grad, n, inv_std = grads[0], _per_channel(x.shape), 1 / xp.sqrt(variance + eps)
         dbias = xp.sum_per_channel(grad)
-        dweight = FrozenBatchNorm.backward_weight(xp, grad, x, mean, variance, eps)
-        slope = dweight / n * inv_std  # mean g + x̂ · mean g·x̂ is a straight line in x.
-        inner = grad - xp.scale_channels(x, slope, dbias / n - mean * slope)
-        return FrozenBatchNorm.backward_x(xp, inner, weight, variance, eps), dweight, dbias
+        dweight = xp.sum_per_channel(grad, xp.scale_channels(x, None, -mean)) * inv_std
+        centred = xp.scale_channels(x, None, -mean)  # x̂ = centred·inv_std.
+        through_statistics = xp.scale_channels(centred, inv_std * dweight / n, dbias / n)
+        scale = inv_std if weight is None else weight * inv_std
+        return xp.scale_channels(grad - through_statistics, scale, None), dweight, dbias
 
     def definition(x: Any, weight: Any, bias: Any, eps: float) -> tuple[Tensor, ...]:
         y, mean, variance = _normalised(x.movedim(1, -1), weight, bias, eps, (*range(x.ndim - 1),))
@@ -87,7 +88,7 @@ class FrozenBatchNorm(Op):
         eps: float,
     ) -> Array:
         scale = (1 if weight is None else weight) / xp.sqrt(variance + eps)
-        return xp.scale_channels(x, scale, (0 if bias is None else bias) - mean * scale)
+        return xp.scale_channels(xp.scale_channels(x, None, -mean), scale, bias)
 
     def backward_x(xp: XP, grad: Array, weight: Array, variance: Array, eps: float) -> Array:
         scale = (1 if weight is None else weight) / xp.sqrt(variance + eps)
@@ -109,7 +110,7 @@ class LayerNorm(Op):
     With h = g·weight, means along that axis, and sums over the others:
         dbias = Σ g
         dweight = Σ g·x̂
-        dx = (h - mean h - x̂ · mean h·x̂) / σ
+        dx = (h - mean(h) - x̂·mean(h·x̂)) / σ
     """
 
     floating = True

@@ -69,6 +69,16 @@ class Op:
         cls.sources = _sources(cls, variadic)
         several = cls.operands.count(True) != 1 or (variadic and cls.operands[-1])
         cls.joint = several and hasattr(cls, "backward")
+        allowed = [
+            "backward",
+            *(f"backward_{p}" for p, own in zip(cls.parameters, cls.operands) if own),
+        ]
+        for name in dir(cls):
+            if name.startswith("backward") and (name not in allowed or not allowed[1:]):
+                raise TypeError(
+                    f"{cls.__name__}.{name} is the rule of no operand. An operand is a parameter "
+                    f"of forward with no annotation, and the rules can be {allowed[1:]}."
+                )
         cls.rules = _rules(cls)
 
         read = {name for rule in cls.rules if rule for name in rule.reads}

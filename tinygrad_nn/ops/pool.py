@@ -45,7 +45,7 @@ class MaxPool(Op):
         return y, xp.first_maximum(values, y)
 
     def backward(xp: XP, grad: Array, x_shape: Shape, is_max: list[Index], window: Window) -> Array:
-        return xp.add_to_windows(grad, x_shape, window, is_max)
+        return xp.add_to_windows(grad, x_shape, window, masks=is_max)
 
     def definition(x: Any, window: Window) -> Tensor:
         return _stacked(x, window).max(-1).values  # type: ignore[no-any-return]

@@ -65,9 +65,10 @@ class LSTM:
     @staticmethod
     def forward(xp: XP, a: Array, u: Array, state: State) -> tuple[State, State]:
         i, f, g, o = xp.gates(a + u, ("sigmoid", "sigmoid", "tanh", "sigmoid"))
-        c = f * state[1] + i * g
-        tanh_c = xp.tanh(c)
-        return (o * tanh_c, c), (i, f, g, o, state[1], tanh_c)
+        c = state[1]
+        new_c = f * c + i * g
+        tanh_c = xp.tanh(new_c)
+        return (o * tanh_c, new_c), (i, f, g, o, c, tanh_c)
 
     @staticmethod
     def backward(xp: XP, dstate: State, *kept: Array) -> tuple[Array, Array, State]:
@@ -105,7 +106,7 @@ CELLS: dict[str, Any] = {"tanh": Elman, "relu": ElmanRelu, "lstm": LSTM, "gru": 
 
 
 class Recurrence(Op):
-    """A cell run over x[time, batch, in]. Gives every h, and the last c.
+    """A cell run over x[time, batch, in]. Gives every h, and the last c. W is w_ih, and U is w_hh.
 
     The backward pass walks back in time. At each step, h has the gradient of its own output plus
     what the next step passed back, which is du·U. The weights are used at every step, so
@@ -129,8 +130,8 @@ class Recurrence(Op):
         kind: str,
     ) -> tuple[Any, ...]:
         a = Linear.forward(xp, _rows(x), w_ih, b_ih).reshape(*x.shape[:2], len(w_ih))
-        first, u_t = (h,) if c is None else (h, c), xp.packed(w_hh.T) if len(x) > 1 else w_hh.T
-        last, (y, *kept) = xp.scan(_forward_step, first, [a], u_t, b_hh, kind)
+        first, w_hh_T = (h,) if c is None else (h, c), xp.packed(w_hh.T) if len(x) > 1 else w_hh.T
+        last, (y, *kept) = xp.scan(_forward_step, first, [a], w_hh_T, b_hh, kind)
         y = xp.stack(y)
         return y, xp.copy(last[-1]), xp.concatenate([h[None], y[:-1]], 0), kept
 
@@ -168,8 +169,8 @@ class Recurrence(Op):
         return stack(outputs), state[-1]
 
 
-def _forward_step(xp: XP, state: State, items: State, u_t: Array, bias: Array, kind: str) -> Any:
-    u = state[0] @ u_t
+def _forward_step(xp: XP, state: State, items: State, w_hh_T: Array, bias: Array, kind: str) -> Any:
+    u = state[0] @ w_hh_T
     state, kept = CELLS[kind].forward(xp, items[0], u if bias is None else u + bias, state)
     return state, (state[0], *kept)
 

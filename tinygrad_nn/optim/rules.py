@@ -66,7 +66,10 @@ def _average(mean: Array, value: Array, decay: float) -> None:
 
 
 class SGD(_Rule):
-    """v = momentum·v + g, then p -= lr·v. Nesterov's form looks ahead: p -= lr·(g + momentum·v)."""
+    """v = momentum·v + g, then p -= lr·v. Nesterov's form looks ahead: p -= lr·(g + momentum·v).
+
+    After the first step, v takes only (1 - dampening)·g.
+    """
 
     def __init__(
         self,
@@ -108,7 +111,10 @@ class SGD(_Rule):
 
 
 class Adagrad(_Rule):
-    """s += g², then p -= lr·g / (√s + eps): a weight that has moved much moves less."""
+    """s += g², then p -= lr·g / (√s + eps): a weight that has moved much moves less.
+
+    At step t, lr is divided by 1 + (t - 1)·lr_decay.
+    """
 
     def __init__(
         self,
@@ -169,7 +175,10 @@ class Adadelta(_Rule):
 
 
 class RMSprop(_Rule):
-    """s = alpha·s + (1 - alpha)·g², then p -= lr·g / (√s + eps). `centered` uses the variance."""
+    """s = alpha·s + (1 - alpha)·g², then p -= lr·g / (√s + eps). `centered` uses the variance.
+
+    With momentum, v = momentum·v + g / (√s + eps), and p -= lr·v.
+    """
 
     def __init__(
         self,

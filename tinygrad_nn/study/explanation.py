@@ -71,7 +71,7 @@ class Explanation:
         self._sections: list[Section] = []
         for step in trace.steps:
             title, rows = step_section(step)
-            self._sections.append((f"OpRecord {step.number}: {title}", rows))
+            self._sections.append((f"Step {step.number}: {title}", rows))
         self._sections.append(("Leaves", [("gradient", gradient_text(x)) for x in trace.leaves]))
 
     def __repr__(self) -> str:

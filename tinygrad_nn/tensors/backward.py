@@ -74,7 +74,7 @@ def deliver(
     with _delivering:
         for node, grad in found.items():
             x = wanted[node] if wanted else node.owner()
-            if x is not None and (x._node is node or _stands_for(node, x._node)):
+            if x is not None and x._node is node:
                 _add_to_grad(x, grad, create_graph)
 
 
@@ -124,10 +124,3 @@ def _by_node(inputs: Any) -> dict[Node, Tensor]:
     if not wanted:
         raise ValueError("backward: inputs is empty; leave it out to reach every leaf")
     return wanted
-
-
-def _stands_for(node: Node, current: Node | None) -> bool:
-    """Whether a leaf wants the gradient of an older node. Freezing and thawing it renews it."""
-    if current is None or current.parents or node.parents:
-        return False
-    return (node.shape, node.dtype, node.xp) == (current.shape, current.dtype, current.xp)

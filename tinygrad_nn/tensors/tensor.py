@@ -130,13 +130,10 @@ class Tensor(TensorState):
     def requires_grad(self, wanted: builtins.bool) -> None:
         if wanted and not self.requires_grad:
             make_leaf(self)
-            self._required_node("requires_grad").hooks = vars(self).pop(_IDLE_HOOKS, None)
         elif not wanted and self.requires_grad:
             if not self.is_leaf:
                 raise RuntimeError("only a leaf's requires_grad can be changed; use detach()")
-            if hooks := self._required_node("requires_grad").hooks:
-                setattr(self, _IDLE_HOOKS, hooks)
-            self._node = None
+            self._node, self._frozen_node = None, self._node
 
     def requires_grad_(self, requires_grad: builtins.bool = True) -> Self:
         self.requires_grad = requires_grad
@@ -264,7 +261,7 @@ class Tensor(TensorState):
         copying.keep_shared(self, duplicate, memo)
         memo[id(self)] = duplicate
         duplicate._grad = None if self._grad is None else self._grad.detach().clone()
-        vars(duplicate).update(copy.deepcopy(_attributes(self), memo))
+        vars(duplicate).update(copy.deepcopy(vars(self), memo))
         return duplicate  # type: ignore[no-any-return]
 
     def __copy__(self) -> Self:
@@ -272,7 +269,7 @@ class Tensor(TensorState):
 
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = _kind(self), self._read("pickling"), str(self.device), self.requires_grad
-        return _unpickle, arguments, _attributes(self) or None
+        return _unpickle, arguments, vars(self) or None
 
     # Converting.
 
@@ -546,7 +543,6 @@ class Tensor(TensorState):
 
 TensorState.tensor_type = Tensor
 _COMPARABLE: Any = (Tensor, int, float, np.generic, np.ndarray)
-_IDLE_HOOKS = "_idle_hooks"  # The attribute in which a frozen leaf's hooks wait for it to thaw.
 
 
 def _layout(x: Tensor) -> str:
@@ -556,11 +552,6 @@ def _layout(x: Tensor) -> str:
 def _kind(x: Tensor) -> type[Tensor]:
     """The class of a copy of x."""
     return Tensor if type(x) is TensorState.row_gradient_type else type(x)
-
-
-def _attributes(x: Tensor) -> dict[str, Any]:
-    """What a user has set on x, which a copy gets too."""
-    return {name: value for name, value in vars(x).items() if name != _IDLE_HOOKS}
 
 
 def _rebuild(kind: type[Tensor], source: Tensor, requires_grad: bool) -> Any:
