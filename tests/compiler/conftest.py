@@ -21,7 +21,7 @@ def kernel_cache(tmp_path_factory):
 @pytest.fixture(params=[False, True], ids=["unfused", "fused"])
 def fuse(request):
     if request.param:
-        pytest.importorskip("numba")
+        pytest.importorskip("llvmlite")
     return request.param
 
 

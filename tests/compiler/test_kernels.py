@@ -8,7 +8,7 @@ from tests.compiler.compare import assert_same, replay_and_compare
 from tinygrad_nn import nn, optim
 from tinygrad_nn.nn import functional as F
 
-pytest.importorskip("numba")
+pytest.importorskip("llvmlite")
 pytestmark = pytest.mark.usefixtures("must_replay")
 
 

@@ -1,4 +1,4 @@
-"""What takes a process of its own: the disk cache, no Numba, narrow vectors, and fork."""
+"""What takes a process of its own: the disk cache, no LLVM, narrow vectors, and fork."""
 
 import os
 import subprocess
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.importorskip("numba")
+pytest.importorskip("llvmlite")
 
 STEP = """
 import tinygrad_nn as tn
@@ -17,7 +17,7 @@ for _ in range(3):
     assert tn.equal(step(x), x * 2 + 1)
 assert step.stats.replays == 2
 """
-USED_NUMBA = "import sys; print(sys.modules.get('numba') is not None)"
+COMPILED = "from tinygrad_nn.compiler.cpu import cache; print(cache._seconds_compiling > 0)"
 
 
 def start(script, cache=None):
@@ -36,7 +36,7 @@ def output(process):
     return text.strip()
 
 
-def test_the_cache_is_shared_mends_a_damaged_entry_and_spares_the_import_of_numba(tmp_path):
+def test_the_cache_is_shared_and_mends_a_damaged_entry(tmp_path):
     for process in [start(STEP, tmp_path) for _ in range(2)]:
         output(process)
     entries = list(tmp_path.iterdir())
@@ -44,23 +44,23 @@ def test_the_cache_is_shared_mends_a_damaged_entry_and_spares_the_import_of_numb
     cut, flipped = entries[:2]
     cut.write_bytes(cut.read_bytes()[:20])
     flipped.write_bytes(flipped.read_bytes()[:-100] + b"\xff" * 100)
-    assert output(start(STEP + USED_NUMBA, tmp_path)) == "True"
-    assert output(start(STEP + USED_NUMBA, tmp_path)) == "False"
+    assert output(start(STEP + COMPILED, tmp_path)) == "True"
+    assert output(start(STEP + COMPILED, tmp_path)) == "False"
 
 
 def test_a_cache_that_cannot_be_written_costs_only_time(tmp_path):
     (tmp_path / "file").touch()
-    assert output(start(STEP + USED_NUMBA, tmp_path / "file" / "cache")) == "True"
+    assert output(start(STEP + COMPILED, tmp_path / "file" / "cache")) == "True"
 
 
-def test_without_numba_a_step_replays_on_numpy_and_fusing_names_the_extra():
-    hide = "import sys; sys.modules['numba'] = sys.modules['llvmlite'] = None"
+def test_without_llvm_a_step_replays_on_numpy_and_fusing_names_the_extra():
+    hide = "import sys; sys.modules['llvmlite'] = None"
     ask = "try: tn.compile(abs, fuse=True)(x)\nexcept ImportError as error: print(error)"
     assert "[fast]" in output(start(hide + STEP + ask))
 
 
-def test_a_numba_that_refuses_to_load_gives_a_warning_and_replay_on_numpy(tmp_path):
-    (tmp_path / "numba.py").write_text("raise ImportError('needs an older NumPy')")
+def test_an_llvm_that_refuses_to_load_gives_a_warning_and_replay_on_numpy(tmp_path):
+    (tmp_path / "llvmlite.py").write_text("raise ImportError('needs an older NumPy')")
     setup = f"import sys; sys.path.insert(0, {str(tmp_path)!r}); sys.stderr = sys.stdout"
     assert "without fusion: needs an older NumPy" in output(start(setup + STEP, tmp_path / "cache"))
 

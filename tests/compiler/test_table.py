@@ -44,7 +44,7 @@ def test_drawn_cases_replay(fuse):
 
 @every(TABLE)
 def test_a_row_replays_fused(row):
-    pytest.importorskip("numba")
+    pytest.importorskip("llvmlite")
     check(row, row.example(side=5), True)
 
 

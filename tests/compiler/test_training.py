@@ -230,7 +230,7 @@ def test_each_model_trains_on_cuda_as_it_does_eagerly(body, cuda):
 
 @pytest.mark.parametrize("optimizer", OPTIMIZERS)
 def test_each_optimizer_is_fused_with_its_schedule(optimizer):
-    pytest.importorskip("numba")
+    pytest.importorskip("llvmlite")
     compare(("dense", optimizer, "cosine"), [], True)
 
 

@@ -24,7 +24,7 @@ def prepare(request, tmp_path_factory, monkeypatch):
     if request.param == "eager":
         return lambda step: step
     if request.param == "fused":
-        pytest.importorskip("numba")
+        pytest.importorskip("llvmlite")
         if "TINYGRAD_NN_CACHE" not in os.environ:
             monkeypatch.setenv("TINYGRAD_NN_CACHE", str(tmp_path_factory.getbasetemp() / "stress"))
     return lambda step: tn.compile(step, fuse=request.param == "fused")

@@ -113,7 +113,7 @@ def way(request):
     if request.param == "cuda":
         return "eager", request.getfixturevalue("cuda")
     if request.param == "fused":
-        pytest.importorskip("numba")
+        pytest.importorskip("llvmlite")
     return request.param, "cpu"
 
 

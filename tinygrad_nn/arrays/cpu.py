@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import ctypes
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,9 @@ from .namespace import XP, Array, Axes, Namespace, Shape
 # glibc returns freed blocks to the system, to be faulted in again on the next step, unless it has
 # seen a larger block freed. This one is never touched, so it costs nothing.
 np.empty(31 << 20, np.uint8)
+
+
+DATA = object.__basicsize__  # An array's first field is the address of its values.
 
 
 def quiet_context() -> contextvars.Context:
@@ -60,6 +64,10 @@ class NumPy(Namespace):
     distinct = staticmethod(rows.distinct)
     window_products = windows.window_products
     window_sums = windows.window_sums
+
+    def address(xp: XP, x: Array) -> int:
+        """Where NumPy's C API keeps it, which is several times faster than asking."""
+        return ctypes.c_size_t.from_address(id(x) + DATA).value
 
     # Every backward pass calls these three, mostly on small arrays.
 

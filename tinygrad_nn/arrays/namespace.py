@@ -28,11 +28,15 @@ Axes: TypeAlias = tuple[int, ...]
 
 REDUCTIONS = ("sum", "prod", "max", "min", "any", "all", "argmax", "argmin")
 CREATION = ("empty", "empty_like", "zeros", "zeros_like", "full", "arange")
-OTHERS = ("matmul", "tensordot", "concatenate", "cumsum", "nonzero", "unique", "searchsorted")
+OTHERS = ("matmul", "concatenate", "cumsum", "nonzero", "unique", "searchsorted")
 LIBRARY_NAMES = (*PRIMITIVES, *REDUCTIONS, *CREATION, *OTHERS, "broadcast_to")
 
 # erf x = tanh(x·P(x²)): a minimax fit on [0, 4.2], with a relative error under 1e-7.
 _ERF = (1.41896918e-7, -5.66907763e-6, 8.76401264e-5, -6.19790119e-4, -1.91826475e-4, 0.102769055)
+
+
+class Block(np.ndarray):
+    """Memory that is lent to one array at a time, which is no view though it has a base."""
 
 
 def by_name(xp: XP, name: str, *args: Any) -> Any:
@@ -104,9 +108,6 @@ class Namespace:
 
     def synchronize(xp: XP) -> None:
         """Wait for the device, and raise any error that it has been holding."""
-
-    def address(xp: XP, x: Array) -> int:
-        return x.__array_interface__["data"][0]  # type: ignore[no-any-return]
 
     def transfer(xp: XP, x: Array, target: XP) -> Array:
         return target.from_host(xp.to_host(x))
@@ -290,6 +291,9 @@ class Namespace:
         terms = a.shape[-1]
         return a * b if terms == 1 else a @ b if terms <= LONG else xp.matmul(a, b)
 
+    def add_product(xp: XP, total: Array, a: Array, b: Array) -> None:
+        total += xp.matmul(a, b)
+
     def matmul(xp: XP, a: Array, b: Array, out: Array | None = None) -> Array:
         """a @ b. A very long sum, as a weight's gradient over many rows is, is taken in blocks."""
         terms = a.shape[-1]
@@ -360,6 +364,21 @@ class Namespace:
         n = x.shape[1] // len(functions)
         return [getattr(xp, f)(x[:, i * n : (i + 1) * n]) for i, f in enumerate(functions)]
 
+    def for_each(
+        xp: XP,
+        body: Callable[..., None],
+        reads: Sequence[Array],
+        writes: Sequence[Array],
+        fixed: Sequence[Any],
+        independent: bool,
+    ) -> None:
+        """`body(xp, *items, *fixed)`, for the arrays' items at each place along their first axis.
+
+        It is planned once, however many there are. If they are `independent`, threads share them.
+        """
+        for i in range(len(writes[0])):
+            body(xp, *[x[i, ...] for x in (*reads, *writes)], *fixed)
+
     def scan(
         xp: XP,
         step: Callable[..., Any],
@@ -379,6 +398,8 @@ class Namespace:
         return state, list(zip(*outputs[:: -1 if reverse else 1]))
 
     def stack(xp: XP, sequence: Sequence[Array]) -> Array:
+        if hasattr(sequence, "shape"):
+            return sequence
         return xp.concatenate(sequence, 0).reshape(len(sequence), *sequence[0].shape)
 
     # Images, each [batch, channels, ...].

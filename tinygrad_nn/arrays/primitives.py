@@ -11,7 +11,7 @@ class Primitive(NamedTuple):
     is_series: bool = False  # Whether a kernel computes it by a series, which is for float32 only.
 
 
-_UNFUSED = "expm1 log1p log2 log10 sign trunc sin cos tan arcsin arccos arctan sinh cosh"
+_UNFUSED = "log2 log10 sin cos tan arcsin arccos arctan sinh cosh"
 PRIMITIVES = {
     "add": Primitive("fiu", "+", "add"),
     "subtract": Primitive("fiu", "-", "sub"),
@@ -37,7 +37,7 @@ PRIMITIVES = {
     "isnan": Primitive("f", gives_bool=True),
     **dict.fromkeys(("isinf", "isfinite"), Primitive(gives_bool=True)),
     **dict.fromkeys(("maximum", "minimum"), Primitive("fiu")),
-    **dict.fromkeys(("sqrt", "floor", "ceil", "rint", "clip"), Primitive("f")),
-    **dict.fromkeys(("exp", "log", "tanh"), Primitive("f", is_series=True)),
+    **dict.fromkeys(("sqrt", "floor", "ceil", "rint", "trunc", "sign", "clip"), Primitive("f")),
+    **dict.fromkeys(("exp", "expm1", "log", "log1p", "tanh"), Primitive("f", is_series=True)),
     **dict.fromkeys(_UNFUSED.split(), Primitive()),
 }

@@ -146,7 +146,7 @@ def compile(function: Any = None, *, fuse: bool | None = None) -> Any:
     The first calls are traced; later ones replay the trace while the Python state that it depends
     on is the same. What cannot be replayed runs eagerly, with a warning that says why.
 
-    `fuse` compiles chains of steps into loops with Numba. By default it does if Numba is installed.
+    `fuse` compiles chains of steps into loops with LLVM, by default if the `fast` extra is there.
     On a GPU it makes CUDA kernels, and only if asked to.
     """
     if function is None:

@@ -30,7 +30,7 @@ _TYPES = {
 }  # fmt: skip
 # {f} ends the name of a float32 function. A NaN goes through maximum, minimum and clip.
 FORMULAS = {
-    **{name: name + "{f}({0})" for name in KINDS},
+    **{name: name + "{f}({0})" for name in KINDS if name != "sign"},
     **{name: f"{{0}} {x.symbol} {{1}}" for name, x in PRIMITIVES.items() if x.symbol},
     "abs": "fabs{f}({0})",
     "assign": "{0}",
@@ -127,7 +127,9 @@ class Kernel:
 def lower(steps: list[Step]) -> list[Step | Kernel]:
     schedule = Schedule()
     for step in steps:
-        if (statement := statement_of(step)) and statement.name in FORMULAS:
+        statement = statement_of(step)
+        dtypes = [x.dtype for x in (*statement.reads, statement.target)] if statement else []
+        if statement and statement.name in FORMULAS and all(x.name in _TYPES for x in dtypes):
             schedule.join(statement, step)
         else:
             schedule.leave(step)

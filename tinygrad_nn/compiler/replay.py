@@ -136,12 +136,12 @@ class Replay:
 
     def _build(self) -> Callable[..., Any]:
         try:
-            return emit.build(passes.optimise(self.program))
-        except Exception as error:  # Numba may refuse a newer NumPy, or LLVM a processor.
+            return emit.Executable(passes.optimise(self.program))
+        except Exception as error:  # LLVM may not load, or may not know this processor.
             if self.must_fuse or not self.program.fuse:
                 raise
             warnings.warn(f"compile: replaying without fusion: {error}", RuntimeWarning, 4)
-            return emit.build(passes.optimise(dataclasses.replace(self.program, fuse=False)))
+            return emit.Executable(passes.optimise(dataclasses.replace(self.program, fuse=False)))
 
     def __call__(self, arguments: list[Tensor]) -> Any:
         if self.function is None:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from heapq import heappop, heappush
 from typing import TYPE_CHECKING, Any
 
-from ..arrays.namespace import XP, Array
+from ..arrays.namespace import XP, Array, Block
 from ..arrays.sparse import Patch
 from .gradients import accumulate, copy_for
 from .mode import mode
@@ -15,6 +15,9 @@ from .sparse import dense, past_views
 
 if TYPE_CHECKING:
     from .graph import Node
+
+
+_NO_VIEW = (type(None), Block)  # The base of an array that has its memory to itself.
 
 
 class Pending:
@@ -60,7 +63,7 @@ class Pending:
         fits = type(part) is xp.array_type and part.shape == node.shape and part.dtype is node.dtype
         if total is None and fits:
             self.sums[node] = part
-            if part is not self.grad and part.base is None:  # The rule has just made this array.
+            if part is not self.grad and type(part.base) in _NO_VIEW:  # The rule has just made it.
                 self.owned.add(node)
         else:
             owned = node in self.owned, self.node in self.owned

@@ -54,7 +54,7 @@ def make_step(
 def compiling_pays(steps: int, parameters: list[Tensor]) -> bool:
     """Whether compiling should repay its cost. Fusing saves some time a step, and some a weight."""
     work = steps * (50_000 + sum(p.numel() for p in parameters))
-    return work > COMPILE_ABOVE and find_spec("numba") is not None
+    return work > COMPILE_ABOVE and find_spec("llvmlite") is not None
 
 
 def compiled(step: StepFunction, asked: bool) -> StepFunction:

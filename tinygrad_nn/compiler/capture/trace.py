@@ -47,7 +47,7 @@ class Trace(Hook):
 
     def __init__(self, arguments: list[Tensor], fuse: bool | None) -> None:
         self.arguments, self.must_fuse = arguments, bool(fuse)
-        self.fuse = fuse is not False and importlib.util.find_spec("numba") is not None
+        self.fuse = fuse is not False and importlib.util.find_spec("llvmlite") is not None
         self.problem: str | None = None
         self.changed: str | None = None  # State that differed when a host call read it.
         self.reach = Reach(self.refuse, self._note)
@@ -116,7 +116,7 @@ class Trace(Hook):
         if self.xp is None:
             xp = xp or next((x._xp for x in self.grads), CPU)
             if xp is CPU and self.must_fuse and not self.fuse:
-                require("numba", "fast")  # Before the step has done anything.
+                require("llvmlite", "fast")  # Before the step has done anything.
             self.xp = Tracing(xp, self.fuse if xp is CPU else self.must_fuse, self.refuse)
         if xp not in (None, self.xp.real):
             self.refuse("it computes on two devices")
@@ -225,7 +225,11 @@ class Trace(Hook):
         self._enter_section(tracing, self.section if owner is default_generator else "update")
 
         def live(x: Any) -> Any:
-            return Number("", x) if isinstance(x, int | float) else tracing.new(x, "result")
+            return (
+                Number("", x, self._read_rate)
+                if isinstance(x, int | float)
+                else tracing.new(x, "result")
+            )
 
         results = mapped(live, result)
         call = checked(function, self.reach.guards) if users_code else function
@@ -233,6 +237,11 @@ class Trace(Hook):
         step.in_order = owner is not default_generator  # It may read a tensor, as a rate can be.
         step.results = mapped(lambda x: x.ref if type(x) is Tracer else x, results)
         return mapped(tracing.lower, results)  # type: ignore[no-any-return]
+
+    def _read_rate(self, number: Number) -> None:
+        self.escape(
+            "arithmetic on the learning rate in an optimizer's update(); do that in numbers()"
+        )
 
     def _check_owner(self, owner: Any) -> None:
         """An optimizer or a scheduler must be one that a replay finds as this call found it."""

@@ -5,10 +5,11 @@ Views are not steps: a view is only another Ref to the same buffer.
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ from ...arrays.devices import CPU, NAMESPACES
 from ...arrays.namespace import LIBRARY_NAMES, XP, Array, Namespace, Shape
 from ...arrays.primitives import PRIMITIVES
 from ...arrays.sparse import Rows
-from ..program.steps import MUTATES, Buffer, Number, Ref, Step, mapped
+from ..program.steps import MUTATES, Buffer, Item, Number, Ref, Step, mapped
+from .layouts import result_like
 
 TAKE_OUT = {*PRIMITIVES, "matmul"} - {"where"}  # These can write into memory that we give them.
 _PRIMITIVE = {*LIBRARY_NAMES, *MUTATES, "take", "check_range", "distinct", "argsort", "erf64"}
@@ -135,17 +137,19 @@ class Tracing(Namespace):
     fused: then its reference definition is traced, which gives the fuser more to work with.
     """
 
-    def __init__(self, real: XP, fuse: bool, refuse: Callable[[str], None]) -> None:
+    def __init__(
+        self, real: XP, fuse: bool, refuse: Callable[[str], None], computes: bool = True
+    ) -> None:
         self.real, self.fuse, self.refuse = real, fuse, refuse
+        self.computes = computes  # If not, the arrays that steps make have no values.
         self.device, self.array_type = real.device, Tracer
         self.steps: list[Step] = []
         self.label: dict[str, Any] = {}  # The section, origin and call of the next steps.
         self.refs: dict[int, tuple[Any, Ref]] = {}  # By the id of each array that we know.
         self.older: list[Buffer] = []
         served = set() if fuse else {name for name in vars(type(real)) if name[0] != "_"}
-        for name in (_PRIMITIVE | served | {"concatenate"}) - _NEVER_STEPS:
-            if name not in vars(Tracing):
-                setattr(self, name, functools.partial(self.record, name))
+        for name in served - _NEVER_STEPS - vars(Tracing).keys():
+            setattr(self, name, functools.partial(self.record, name))
         if real is not CPU:  # A GPU's checks raise later, so it has its own way to update.
             self.checks_pass = functools.partial(self.record, "checks_pass")
             for name in ("update", "if_checks_pass"):
@@ -211,13 +215,13 @@ class Tracing(Namespace):
         args = mapped(self.lift, args)
         values = mapped(_value, args)
         if out is not None:
-            getattr(self.real, name)(*values, **kwargs, out=out.value)
+            self._result(name, values, kwargs | {"out": out.value})
             self.add_step(name, args, kwargs=kwargs, out=out.ref)
             return out
         if name in ("nonzero", "unique", "distinct"):
             self.refuse(f"{name} gives a shape that depends on values")
-        result = getattr(self.real, name)(*values, **kwargs)
-        if values and result is values[0]:
+        result = self._result(name, values, kwargs)
+        if values and result is values[0] is not None:
             if name in MUTATES:
                 self.add_step(name, args)
             return args[0]
@@ -229,11 +233,16 @@ class Tracing(Namespace):
         self.add_step(name, args, kwargs=kwargs, results=mapped(_ref, results))
         return results
 
+    def _result(self, name: str, values: Any, kwargs: dict[str, Any]) -> Any:
+        if self.computes:
+            return getattr(self.real, name)(*values, **kwargs)
+        return result_like(name, *values, **kwargs)
+
     # Making arrays. All of these come down to "assign".
 
     def assign(self, target: Tracer, source: Any) -> Tracer:
         source = self.lift(source)
-        self.real.assign(target.value, _value(source))
+        self._result("assign", (target.value, _value(source)), {})
         self.add_step("assign", (source,), out=target.ref)
         return target
 
@@ -263,7 +272,8 @@ class Tracing(Namespace):
     def concatenate(self, parts: Sequence[Tracer], axis: int) -> Any:
         if not self.fuse:
             return self.record("concatenate", parts, axis)
-        out, at = self.new(self.real.concatenate(mapped(_value, parts), axis), "temporary"), 0
+        joined = self._result("concatenate", (mapped(_value, parts), axis), {})
+        out, at = self.new(joined, "temporary"), 0
         for part in parts:
             out[*[slice(None)] * axis, at : at + part.shape[axis]] = part
             at += part.shape[axis]
@@ -283,13 +293,76 @@ class Tracing(Namespace):
     def update_rows(self, rule: Any, grad: Rows, arrays: Sequence[Tracer], numbers: Any) -> None:
         """One step, since the number of rows varies. For the fuser, the rule is traced as well."""
         self.record("update_rows", rule, grad, arrays, numbers)
-        step, steps = self.steps[-1], self.steps
         if self.fuse and min(grad.shape) > 1:
-            self.steps = step.body
-            total = self.zeros((2, grad.shape[1]), grad.source.dtype)
-            rows = [Tracer(self, x.value[:2].copy(), x[:2].ref) for x in arrays]
-            rule(self, total, *rows, *numbers)
-            self.steps = steps
+            with self._inside(self.steps[-1].body):
+                total = self.zeros((2, grad.shape[1]), grad.source.dtype)
+                rule(self, total, *[x[:2] for x in arrays], *numbers)
+
+    def for_each(
+        self,
+        body: Any,
+        reads: Sequence[Tracer],
+        writes: Sequence[Tracer],
+        fixed: Any,
+        independent: bool,
+    ) -> None:
+        """One step. For the fuser, the body is traced once, on stand-ins for the items."""
+        self.record("for_each", body, reads, writes, fixed, independent)
+        step, items = self.steps[-1], []
+        if not (self.fuse and self.real is CPU and len(writes[0])):
+            return
+        for x in (*reads, *writes):
+            items.append(self.new(x.value[0, ...], "input"))
+            step.items.append(Item(items[-1].ref.buffer, x.ref))
+        with self._inside(step.body):
+            body(self, *items, *fixed)
+
+    @contextlib.contextmanager
+    def _inside(self, body: list[Step]) -> Iterator[None]:
+        """Record into a step's body, and compute nothing. If that fails, it stays empty."""
+        before, self.steps, self.computes = (self.steps, self.computes), body, False
+        try:
+            yield
+        except NotImplementedError:
+            body.clear()
+        finally:
+            self.steps, self.computes = before
+
+    def scan(
+        self, step: Any, state: Any, sequences: Any, *fixed: Any, reverse: bool = False
+    ) -> Any:
+        """As a `for_each`, with each state and output written into an array of all the times."""
+        count, order = len(sequences[0]), slice(None, None, -1 if reverse else 1)
+        examples: list[Tracer] = []
+        if self.fuse and self.real is CPU and count > 1:
+            with self._inside([]):
+                examples += step(self, state, [x[0] for x in sequences], *fixed)[1]
+        if not examples:
+            return Namespace.scan(self, step, state, sequences, *fixed, reverse=reverse)
+        outputs = [self.empty((count, *x.shape), x.dtype) for x in examples]
+        states = [self.empty((count + 1, *x.shape), x.dtype)[order] for x in state]
+        for history, first in zip(states, state):
+            history[0] = first
+        sequences = [self.stack(x)[order] for x in sequences]
+        reads = [*(x[:-1] for x in states), *sequences]
+        writes = [*(x[1:] for x in states), *(x[order] for x in outputs)]
+        body = functools.partial(_turn_of_scan, step, len(states), len(reads), len(writes))
+        self.for_each(body, reads, writes, fixed, False)
+        return [x[-1] for x in states], outputs
+
+
+def _turn_of_scan(step: Any, states: int, reads: int, writes: int, xp: XP, *args: Any) -> None:
+    state, outputs = step(xp, args[:states], args[states:reads], *args[reads + writes :])
+    for target, value in zip(args[reads : reads + writes], (*state, *outputs)):
+        target[...] = value
+
+
+def _recorded(name: str) -> Callable[..., Any]:
+    return lambda self, *args, **kwargs: self.record(name, *args, **kwargs)
+
+
+for _name in _PRIMITIVE - _NEVER_STEPS - vars(Tracing).keys():
+    setattr(Tracing, _name, _recorded(_name))
 
 
 def _value(x: Any) -> Any:

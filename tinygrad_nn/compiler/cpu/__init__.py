@@ -1,8 +1,8 @@
-"""Fusion on the CPU: steps become loops that Numba compiles, and that run on all cores.
+"""Fusion on the CPU: steps become kernels that LLVM compiles, and that run on all cores.
 
 lowering.py chooses a kernel for each step. codegen.py writes those of fused loops. Matrix products
 (products.py) and row sums (rows.py) use the fixed kernels of kernels.py. All are written in the
-vector operations of lanes.py, and compiled and stored by cache.py. launch.py lays out their
+operations of words.py and lanes.py, and compiled and stored by cache.py. launch.py lays out their
 arguments, and the threads of team.py run them.
 """
 

@@ -1,7 +1,4 @@
-"""From a kernel's source to the address of its machine code, by way of a cache on disk.
-
-With every kernel in the cache, Numba is not even imported: llvmlite loads the code.
-"""
+"""From a kernel's source to the address of its machine code, by way of a cache on disk."""
 
 from __future__ import annotations
 
@@ -9,13 +6,12 @@ import contextlib
 import functools
 import hashlib
 import importlib
-import json
 import os
-import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -23,18 +19,18 @@ import llvmlite
 import llvmlite.binding as llvm
 import platformdirs
 
-from .machine import CPU_NAME, FEATURES, THREADS
+from . import words
+from .machine import CPU_NAME, FEATURES
 
+_FILES = ("machine", "words", "lanes", "elementary", "kernels", "team", "cache")
 _lock = threading.Lock()
 _addresses: dict[str, int] = {}
-_WORTH_A_PROCESS = 12  # Kernels. A process takes about as long to start as ten take to compile.
-_HELPER = f"""
-import json, sys
-sys.path, sources = json.load(sys.stdin)
-from {__name__} import _code
-for source in sources:
-    _code(source)
-"""
+_seconds_compiling = 0.0
+
+
+def fixed(expression: str) -> str:
+    """The source that names a kernel which is not generated, such as `kernels.distinct`."""
+    return f"kernel = {expression}\n"
 
 
 def folder() -> Path:
@@ -51,8 +47,7 @@ def _toolchain() -> tuple[Any, Any, bytes]:
         target = llvm.Target.from_triple(llvm.get_process_triple())
         return target.create_target_machine(CPU_NAME, FEATURES, codemodel="jitdefault", jit=True)
 
-    names = ("machine", "lanes", "elementary", "tiles", "kernels", "cache")
-    parts = [Path(__file__).with_name(f"{name}.py").read_bytes() for name in names]
+    parts = [Path(__file__).with_name(f"{name}.py").read_bytes() for name in _FILES]
     triple = llvm.get_process_triple()
     parts.append(f"{llvmlite.__version__} {triple} {CPU_NAME} {FEATURES}".encode())
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine())
@@ -63,58 +58,41 @@ def _name(source: str) -> str:
     return "kernel_" + hashlib.sha256(_toolchain()[2] + source.encode()).hexdigest()[:32]
 
 
-def _code(source: str) -> bytes:
-    name = _name(source)
-    code = _read(name)
-    if code is None:
-        code = _toolchain()[0].emit_object(_compile(source, name))
-        _write(name, code)
-    return code
-
-
 def addresses_of(sources: Iterable[str]) -> dict[str, int]:
-    """The address of `kernel(table)` for each source, which defines or imports it."""
+    """The address of `kernel(table)` for each source, which defines or names it."""
     with _lock:
-        new = [source for source in dict.fromkeys(sources) if source not in _addresses]
-        missing = [source for source in new if not os.path.exists(folder() / _name(source))]
-        with _helpers(missing):
-            for source in new:
-                engine = _toolchain()[1]
-                engine.add_object_file(llvm.ObjectFileRef.from_data(_code(source)))
+        for source in sources:
+            if source not in _addresses:
+                name, engine = _name(source), _toolchain()[1]
+                code = _read(name) or _compile(source, name)
+                engine.add_object_file(llvm.ObjectFileRef.from_data(code))
                 engine.finalize_object()
-                _addresses[source] = engine.get_function_address(_name(source))
+                _addresses[source] = engine.get_function_address(name)
         return _addresses
 
 
-@contextlib.contextmanager
-def _helpers(sources: list[str]) -> Iterator[None]:
-    """Other processes fill the cache from the far end of the list, as Numba uses only one core.
-
-    Nothing waits for them: what they have not finished when it is needed is compiled here.
-    """
-    count = min(THREADS - 1, len(sources) // _WORTH_A_PROCESS)
-    with contextlib.ExitStack() as stack:
-        for i in range(count if sys.executable and not hasattr(sys, "frozen") else 0):
-            with contextlib.suppress(OSError), tempfile.TemporaryFile("w+") as job:
-                json.dump([list(map(str, sys.path)), sources[::-1][i::count]], job)
-                job.seek(0)
-                quiet: Any = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-                command = [sys.executable, "-P", "-c", _HELPER]
-                process = stack.enter_context(subprocess.Popen(command, stdin=job, **quiet))
-                stack.callback(process.kill)
-        yield
-
-
-def _compile(source: str, name: str) -> Any:
-    numba, lanes = map(importlib.import_module, ("numba", f"{__package__}.lanes"))
-    scope = {**vars(lanes), **vars(importlib.import_module(f"{__package__}.elementary"))}
+def _compile(source: str, name: str) -> bytes:
+    started, machine = time.perf_counter(), _toolchain()[0]
+    modules = {file: importlib.import_module(f"{__package__}.{file}") for file in _FILES}
+    scope = {**vars(words), **vars(modules["lanes"]), **vars(modules["elementary"]), **modules}
     exec(source, scope)
-    options = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    function = numba.njit("void(int64)", _nrt=False, **options)(scope["kernel"])
-    signature = function.signatures[0]
-    module = llvm.parse_assembly(function.inspect_llvm(signature))
-    module.get_function(function.overloads[signature].fndesc.llvm_func_name).name = name
-    return module
+    module = llvm.parse_assembly(words.build(scope["kernel"], name))
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    options = llvm.create_pipeline_tuning_options(speed_level=1)
+    options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
+    passes = llvm.create_pass_builder(machine, options)
+    passes.getModulePassManager().run(module, passes)
+    code: bytes = machine.emit_object(module)
+    _write(name, code)
+    _count_wait(time.perf_counter() - started)
+    return code
+
+
+def _count_wait(seconds: float) -> None:
+    global _seconds_compiling
+    if _seconds_compiling <= 2 < _seconds_compiling + seconds:
+        print("tinygrad_nn: compiling kernels; later runs will find them cached", file=sys.stderr)
+    _seconds_compiling += seconds
 
 
 def _checksum(name: str, code: bytes) -> bytes:
@@ -137,3 +115,9 @@ def _write(name: str, code: bytes) -> None:
         with tempfile.TemporaryDirectory(dir=folder()) as scratch:
             Path(scratch, name).write_bytes(_checksum(name, code) + code)
             os.replace(Path(scratch, name), folder() / name)
+
+
+if hasattr(os, "register_at_fork"):  # A child must not inherit a kernel that is half built.
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )

@@ -18,7 +18,7 @@ from ..program.loops import Loop
 from ..program.statements import PREDICATES, REDUCTIONS, SERIES, Statement
 from ..program.steps import Buffer, Number
 from .launch import Address, Launch, shares
-from .machine import LANES, THREADS
+from .machine import LANES
 
 
 class Picked(NamedTuple):
@@ -55,9 +55,9 @@ class Kernel:
     """Only the `needed` buffers are stored. The values of the others stay in registers."""
 
     def __init__(
-        self, loop: Loop, needed: Collection[Buffer], picked: Picked | None = None
+        self, loop: Loop, needed: Collection[Buffer], threads: int, picked: Picked | None = None
     ) -> None:
-        self.sizes, self.picked = loop.sizes, picked
+        self.sizes, self.threads, self.picked = loop.sizes, threads, picked
         self.rank = len(self.sizes)
         # How many lanes of a vector are real: a constant if it can be, or else a variable.
         self.count = str(LANES) if self.sizes[-1] % LANES == 0 else "count"
@@ -110,13 +110,14 @@ class Kernel:
     def _address(self, access: Access) -> tuple[str, str]:
         """The address of this turn's first element, and the stride if they are not side by side."""
         slot, stride = self._slot(access), access.strides(self.sizes)[-1]
-        position = [f"i{axis}" for axis in range(self.rank - 1)] + ["j"] * bool(stride)
+        position = [f"i{axis}" for axis in range(self.rank - 1)]
         if self.picked and access.buffer in self.picked.tables:
             position[0] = "row"
-        place = "(" + "".join(f"{name}, " for name in position) + ")"
         apart = stride not in (0, access.dtype.itemsize) or not access.buffer
-        address = f"at(t, {slot}, {place})" if position else f"word(t, {slot})"
-        return address, f"word(t, {slot + self.rank})" if apart else ""
+        step = f"t[{slot + self.rank}]" if apart else stride
+        terms = [f"{name} * t[{slot + axis}]" for axis, name in enumerate(position, 1)]
+        address = " + ".join([f"t[{slot}]", *terms, *[f"j * {step}"] * bool(stride)])
+        return address, str(step) if apart else ""
 
     def _constant(self, value: float, dtype: DType) -> Value:
         with np.errstate(over="ignore"):
@@ -126,7 +127,7 @@ class Kernel:
 
     def _read(self, x: Any, dtype: DType) -> Value:
         if type(x) is Number:
-            text = f"spread(float64, word(t, {self._word(x)}))"
+            text = f"spread(float64, t[{self._word(x)}])"
             return self._let(self.once, f"cast({_type(dtype)}, {text})", dtype)
         if type(x) is not Access:
             return self._constant(x, dtype)
@@ -157,8 +158,7 @@ class Kernel:
     def _compute(self, statement: Statement) -> Value:
         value, *others = map(self._read, statement.operands, statement.operand_dtypes)
         if statement.name != "assign":
-            function = "fabs" if statement.name == "abs" else statement.name
-            text = f"{function}({', '.join(x.name for x in (value, *others))})"
+            text = f"{statement.name}({', '.join(x.name for x in (value, *others))})"
             dtype = np.dtype(bool) if statement.name in PREDICATES else statement.dtype
             value = self._let(self.body, text, dtype)
         return self._cast(self.body, value, statement.target.dtype)
@@ -188,28 +188,28 @@ class Kernel:
     def _reduce_row(self, value: Value, combine: str, neutral: float) -> Value:
         """Each lane keeps a total of its own, and they are combined after the row."""
         nothing = self._constant(neutral, value.dtype).name
-        total, term = self._let(self.before, nothing, value.dtype).name, value.name
+        total, term = self._let(self.before, f"Variable({nothing})", value.dtype).name, value.name
         if self.count != str(LANES):
             term = f"where(first({self.count}), {term}, {nothing})"
-        self.body.append(f"{total} = {combine}({total}, {term})")
-        return self._let(self.after, f"{combine}_across({total})", value.dtype)
+        self.body.append(f"{total}.set({combine}({total}.get(), {term}))")
+        return self._let(self.after, f"across({combine}, {total}.get())", value.dtype)
 
     def _clear_partial(self, target: Access, neutral: float) -> None:
         assert target.buffer
         slot, start, size = self._slot(target), self._word(Address(target.buffer)), self._word(0)
         self.partial[slot] = start, target.buffer.strides[0]
         nothing = self._constant(neutral, float64).name
-        span = f"word(t, {start}), word(t, {start}) + word(t, {size}), {8 * LANES}"
-        self.once += [f"for k in range({span}):", f"    store({nothing}, k, {LANES})"]
+        span = f"t[{start}], t[{start}] + t[{size}], {8 * LANES}"
+        self.once += [f"for k in loop({span}):", f"    store({nothing}, k, {LANES})"]
 
     def source(self) -> str:
         lines, inner = [f"    {line}" for line in self.once], self.rank - 1
         for axis in range(inner):
-            size = "peek(word(t, 2))" if self.picked else f"word(t, {axis})"
-            lines.append(f"{'    ' * (axis + 1)}for i{axis} in range({size}):")
-        row = ["row = word(word(t, 3), i0)"] * bool(self.picked) + self.before
-        row.append(f"for j in range(0, word(t, {inner}), {LANES}):")
-        row += [f"    count = word(t, {inner}) - j"] * (self.count == "count")
+            size = "peek(t[2])" if self.picked else f"t[{axis}]"
+            lines.append(f"{'    ' * (axis + 1)}for i{axis} in loop(0, {size}):")
+        row = ["row = t[3][i0]"] * bool(self.picked) + self.before
+        row.append(f"for j in loop(0, t[{inner}], {LANES}):")
+        row += [f"    count = t[{inner}] - j"] * (self.count == "count")
         row += [f"    {line}" for line in self.body or ["pass"]] + self.after
         lines += ["    " * self.rank + line for line in row]
         return "def kernel(t):\n" + "\n".join(lines) + "\n"
@@ -218,10 +218,14 @@ class Kernel:
         """The axis that the threads divide, and their shares of it."""
         outer = range(0 if self.picked else self.rank - 1)
         if not outer:
-            return self.rank - 1, shares(self.sizes[-1], self.cycles, 2 * LANES)
-        even = (a for a in outer if self.sizes[a] % THREADS == 0 or self.sizes[a] > 4 * THREADS)
+            return self.rank - 1, shares(self.sizes[-1], self.cycles, self.threads, 2 * LANES)
+        even = (
+            a
+            for a in outer
+            if self.sizes[a] % self.threads == 0 or self.sizes[a] > 4 * self.threads
+        )
         axis = next(even, max(outer, key=self.sizes.__getitem__))
-        return axis, shares(self.sizes[axis], self.cycles)
+        return axis, shares(self.sizes[axis], self.cycles, self.threads)
 
     def launch(self) -> Launch:
         axis, spans = self._split()
@@ -235,6 +239,6 @@ class Kernel:
                 table[slot] += part * size
                 table[cleared] += part * size
                 # The last part also clears the partial results of threads that have no share.
-                table[cleared + 1] = size * (THREADS - part if span is spans[-1] else 1)
+                table[cleared + 1] = size * (self.threads - part if span is spans[-1] else 1)
             tables.append(table)
         return Launch(self.source(), tables, self.overwrites)

@@ -3,34 +3,41 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...arrays.cpu import DATA
+from ...arrays.devices import CPU
 from ...arrays.dtypes import DType
 from ...arrays.namespace import Array
 from ..program.steps import Buffer, Number, Step
-from .cache import addresses_of
-from .machine import THREADS
-from .team import callable_kernel, fixed, mailboxes, team
+from .cache import addresses_of, fixed
+from .team import callable_kernel, mailboxes, team
 
 WORTH_SHARING = 6000  # Cycles of work, under which handing a part to another core costs more.
-_DATA = object.__basicsize__  # Where an ndarray keeps the address of its data, in NumPy's C API.
+MAIL = object()  # Stands for the address at which a running bundle notes its mailboxes.
 
 
-@dataclass(frozen=True)
-class Address:
+class Address(NamedTuple):
     """A word that is known once its buffer has a place."""
 
     buffer: Buffer
     offset: int = 0
 
-    def __add__(self, offset: int) -> Address:
+    def __add__(self, offset: int) -> Address:  # type: ignore[override]
         return Address(self.buffer, self.offset + offset)
+
+
+class Place(NamedTuple):
+    """The address of a word in a table."""
+
+    table: list[Any]
+    position: int
 
 
 def constant(values: Array) -> Address:
@@ -43,106 +50,132 @@ def temporary(dtype: DType, *shape: int) -> Buffer:
     return Buffer("", "temporary", shape, strides, dtype)
 
 
-def shares(count: int, cycles: float, unit: int = 1) -> list[range]:
+def shares(count: int, cycles: float, threads: int, unit: int = 1) -> list[range]:
     """range(count) as a run for each thread, cut at multiples of `unit`, if that is worth it."""
     units = math.ceil(count / unit)
-    parts = min(THREADS, units, int(2 * cycles / WORTH_SHARING) or 1)
+    parts = min(threads, units, int(2 * cycles / WORTH_SHARING) or 1)
     cuts = [min(math.ceil(units * part / parts) * unit, count) for part in range(parts + 1)]
     return [range(*span) for span in itertools.pairwise(cuts)]
 
 
 class Launch:
-    """A kernel's source, and a table of words for each thread that will run it."""
+    """A task for each thread: a table that starts with a kernel's source.
+
+    A word of a table is an int, an `Address`, a `Number`, a `Place`, or a list, which stands for
+    the address of that other table.
+    """
 
     def __init__(
         self, source: str, tables: list[list[Any]], overwrites: Sequence[tuple[Buffer, Buffer]] = ()
     ) -> None:
-        self.source, self.tables = source, tables
-        self.shared = len(tables) > 1  # Whether to wake the workers, or do every part here.
+        self.tasks = [[source, *table] for table in tables]
         self.overwrites = overwrites  # Pairs (result, operand) that may be the same memory.
-        words = itertools.chain(*tables)
-        buffers = (word.buffer for word in words if type(word) is Address)
-        self.reads = self.writes = list(dict.fromkeys(buffers))
+
+    @functools.cached_property
+    def reads(self) -> list[Buffer]:
+        found = (table[i].buffer for table, i in words_of(self.tasks, Address))
+        return list(dict.fromkeys(found))
+
+    @property
+    def writes(self) -> list[Buffer]:
+        return self.reads
+
+
+def words_of(table: list[Any], kind: type) -> Iterator[tuple[list[Any], int]]:
+    """Where each word of one type is, in a table and in those that it points to."""
+    for i, word in enumerate(table):
+        if type(word) is kind:
+            yield table, i
+        elif type(word) is list:
+            yield from words_of(word, kind)
+
+
+def repeat_table(launches: Sequence[Launch], times: int, moves: list[Any]) -> list[Any]:
+    """The table of `team.repeat`. `moves` holds a `Place` and a step for each word that moves."""
+    listed = [[len(launch.tasks), *launch.tasks] for launch in launches]
+    return [times, listed, len(listed), moves, len(moves) // 2, MAIL]
 
 
 class Bundle:
     """Launches in a row, which run in one call with no Python between them."""
 
     def __init__(self, launches: list[Launch]) -> None:
-        self.launches = launches
+        self.task = [fixed("team.repeat"), *repeat_table(launches, 1, [])]
         self.reads = self.writes = list(dict.fromkeys(b for x in launches for b in x.reads))
-        words = (word for launch in launches for word in launch.tables[0])
-        self.numbers = list(dict.fromkeys(word for word in words if type(word) is Number))
+        self.numbers = list(dict.fromkeys(table[i] for table, i in words_of(self.task, Number)))
 
-    def link(self, arrays: dict[Buffer, Any], varying: list[Buffer]) -> Callable[..., None]:
-        """Fill in the tables. The addresses of the `varying` buffers are patched on each call."""
-        numbers = np.zeros(len(self.numbers))
-        kernels = addresses_of(launch.source for launch in self.launches)
-        starts: dict[Any, int] = {b: a.ctypes.data for b, a in arrays.items() if a is not None}
-        starts |= {number: numbers.ctypes.data + 8 * i for i, number in enumerate(self.numbers)}
-        slots = {buffer: i for i, buffer in enumerate(varying)}
-        size = sum(len(table) + 1 for launch in self.launches for table in launch.tables)
-        tasks = np.zeros(size, np.int64)
-        first, patches = tasks.ctypes.data, []
-        words: list[int] = []
-        schedule = np.zeros((len(self.launches), THREADS + 1), np.int64)
-        for row, launch in zip(schedule, self.launches):
-            row[0] = len(launch.tables)
-            for part, table in enumerate(launch.tables, 1):
-                row[part] = first + 8 * len(words)
-                words.append(kernels[launch.source])
-                for word in table:
-                    if type(word) is Address:
-                        if word.buffer in slots:
-                            place = first + 8 * len(words)
-                            patches.append((place, slots[word.buffer], word.offset))
-                        word = starts.get(word.buffer, 0) + word.offset
-                    words.append(starts[word] if type(word) is Number else word)
-        tasks[:] = words
-        shared = any(launch.shared for launch in self.launches)
-        layout = Layout(arrays, numbers, tasks, schedule, np.array(patches, np.int64))
-        return Runner(layout, len(varying), shared)
+    def link(self, places: dict[Buffer, Any], varying: list[Buffer]) -> Callable[..., None]:
+        """`places` has an array for each buffer that is fixed, or its offset in the workspace.
 
-
-class Layout(NamedTuple):
-    """The memory that a bundle's kernels reach by address, which must therefore be kept alive."""
-
-    arrays: dict[Buffer, Any]
-    numbers: Array
-    tasks: Array  # End to end: for each part of each launch, its kernel's address and its table.
-    schedule: Array  # A row for each launch: how many parts it has, then the address of each task.
-    patches: Array  # A row for each word that varies: its address, which array, and an offset.
+        Call the result with the `varying` buffers' arrays and the workspace; and the numbers.
+        """
+        return Runner(self, places, varying)
 
 
 class Runner:
-    """Calls the kernel `lead`, whose table ends with the mailboxes and the arrays that vary."""
+    """A bundle's tables, end to end in memory."""
 
-    def __init__(self, layout: Layout, varying: int, shared: bool) -> None:
-        self.layout, self.numbers, self.shared = layout, layout.numbers, shared
-        self.own_mail = mailboxes()  # No worker reads these, so `lead` does every part itself.
-        self.unserved = self.own_mail.ctypes.data
-        patches, schedule = layout.patches, layout.schedule
-        head = (_DATA, len(patches), patches.ctypes.data, len(schedule), schedule.ctypes.data)
-        self.table = (ctypes.c_int64 * (7 + varying))(*head, schedule.strides[0], self.unserved)
-        self.address, self.lead = ctypes.addressof(self.table), callable_kernel("lead")
+    def __init__(self, bundle: Bundle, places: dict[Buffer, Any], varying: list[Buffer]) -> None:
+        tables: list[Any] = [bundle.task]
+        starts, size = {}, 1 + len(bundle.numbers)
+        for table in tables:
+            starts[id(table)] = size
+            size += len(table) + -len(table) % 8  # So that threads share no cache line.
+            tables += [word for word in table if type(word) is list]
+        self.memory = np.zeros(size, np.int64)  # It starts with the mailboxes in use, and numbers.
+        self.numbers = self.memory[1 : 1 + len(bundle.numbers)].view(np.float64)
+        self.held = [array for array in places.values() if type(array) is np.ndarray]
+
+        first = CPU.address(self.memory)
+        kernels = addresses_of(table[0] for table in tables if table and type(table[0]) is str)
+        slots = {buffer: i for i, buffer in enumerate(varying)}
+        numbers = {number: first + 8 * i for i, number in enumerate(bundle.numbers, 1)}
+        words, patches = [0] * size, list[int]()
+        for table in tables:
+            for at, word in enumerate(table, starts[id(table)]):
+                kind = type(word)
+                if kind is Address:
+                    buffer, word = word
+                    if type(place := places.get(buffer)) is np.ndarray:
+                        word += CPU.address(place)
+                    else:
+                        slot = slots.get(buffer, len(slots))
+                        patches += first + 8 * at, slot, word + (place or 0)
+                elif kind is list:
+                    word = first + 8 * starts[id(word)]
+                elif kind is Place:
+                    word = first + 8 * (starts[id(word.table)] + word.position)
+                elif kind is str:
+                    word = kernels[word]
+                elif kind is Number:
+                    word = numbers[word]
+                elif word is MAIL:
+                    word = first
+                words[at] = word
+        self.memory[:] = words
+        self.patches = np.array(patches, np.int64)
+        task = first + 8 * starts[id(bundle.task)]
+        head = DATA, CPU.address(self.patches), len(patches) // 3, task
+        self.unserved = mailboxes()
+        tail = team.address, CPU.address(self.unserved), first
+        self.table = (ctypes.c_int64 * (8 + len(varying)))(*head, *tail)
+        self.address, self.start = ctypes.addressof(self.table), _start()
 
     def __call__(self, arrays: Sequence[Array], numbers: Sequence[float]) -> None:
         self.table[7:] = list(map(id, arrays))
         if numbers:
             self.numbers[:] = numbers
-        if not self.shared or team.lock.locked():
-            self.table[6] = self.unserved
-            self.lead(self.address)
-            return
-        with team.lock:
-            team.wake()
-            self.table[6] = team.address
-            self.lead(self.address)
+        if not team.started:
+            team.start()
+        self.start(self.address)
+
+
+@functools.cache
+def _start() -> Callable[[int], None]:
+    return callable_kernel("start")
 
 
 def bundle(steps: list[Any]) -> list[Any]:
-    """Steps and launches, with each run of launches as one Bundle, and every kernel compiled."""
-    sources = [step.source for step in steps if type(step) is Launch]
-    addresses_of([*sources, fixed("lead"), fixed("serve")] if sources else [])
+    """Steps and launches, with each run of launches as one Bundle."""
     runs = itertools.groupby(steps, lambda step: type(step) is Step)
     return [x for plain, run in runs for x in (run if plain else [Bundle(list(run))])]

@@ -5,56 +5,78 @@ from __future__ import annotations
 import dataclasses
 import math
 
-from ...arrays.dtypes import float64
+from ...arrays.dtypes import float16, float64
 from ..program.schedule import Schedule
 from ..program.statements import REDUCTIONS, Statement, statement_of
-from ..program.steps import Ref, Step
+from ..program.steps import Buffer, Ref, Step, leaves
 from . import rows
 from .codegen import Kernel
 from .launch import Launch, temporary
-from .machine import LANES, THREADS
+from .machine import HAS_FLOAT16, LANES, THREADS
 from .products import Products, blas_leads
+from .repeats import repeated
 
 
 class Lowering(Schedule):
-    def __init__(self, steps: list[Step]) -> None:
-        super().__init__()
-        self.products = Products(self, blas_leads(steps))
+    """A program's schedule or, given an `outer` one, that of the body of a loop in it."""
+
+    def __init__(self, threads: int, own_products: bool, outer: Lowering | None = None) -> None:
+        super().__init__(threads)
+        self.outer, self.products = outer, Products(self, own_products)
+        self.changing: set[Buffer] = set()  # In a body, all that differs from one turn to the next.
 
     def add(self, step: Step) -> None:
         """Put a step in a loop, or give it a fixed kernel, or else leave it to `xp`."""
-        if statement := statement_of(step):
+        if not HAS_FLOAT16 and any(x.dtype == float16 for x in leaves((step.args, step.out), Ref)):
+            self.leave(step)
+        elif statement := statement_of(step):
             if statement.name in REDUCTIONS and not statement.by_row:
                 self._add_in_two_stages(step, statement)
             else:
                 self.join(statement, step)
-        elif not (self.products.add(step) or rows.add(self, step)):
+        elif not (self.products.add(step) or rows.add(self, step) or self._add_repeat(step)):
             self.leave(step)
 
     def _add_in_two_stages(self, step: Step, statement: Statement) -> None:
         """Each thread reduces its share into partial results, and later steps combine those."""
         result, count = step.results.buffer, math.prod(step.results.shape)
         padded = math.ceil(count / LANES) * LANES
-        partials = temporary(float64, THREADS, padded)
+        partials = temporary(float64, self.threads, padded)
         scale = 8 // result.dtype.itemsize
         walk = tuple((size, stride * scale) for size, stride in statement.target.walk)
         statement.target = statement.target._replace(buffer=partials, walk=walk, dtype=float64)
         self.join(statement, dataclasses.replace(step, results=partials.whole()))
         total, *others = (
-            Ref(partials, 8 * padded * i, (count,), (8,), float64) for i in range(THREADS)
+            Ref(partials, 8 * padded * i, (count,), (8,), float64) for i in range(self.threads)
         )
         for other in others:
             self.add(Step(REDUCTIONS[statement.name][0], (total, other), out=total, call=step.call))
         flat = Ref(result, 0, (count,), (result.dtype.itemsize,), result.dtype)
         self.add(Step("assign", (total,), out=flat, call=step.call))
 
+    def _add_repeat(self, step: Step) -> bool:
+        """The threads divide the turns if they may, and can evenly. Otherwise each launch."""
+        if step.name != "for_each" or not step.body:
+            return False
+        count, threads = step.items[0].source.shape[0], self.threads
+        apart = step.args[4] and (count % threads == 0 or count > 4 * threads)
+        body = Lowering(1 if apart else threads, self.products.own, self)
+        body.changing = {b for inner in step.body for b in inner.writes}
+        body.changing.update(item.buffer for item in step.items)
+        launches = body.lowered(step.body)
+        if any(type(unit) is Step for unit in launches):
+            return False
+        own = {b for b in body.writer if b.kind in ("temporary", "result")}
+        launch = repeated(launches, step.items, own, threads if apart else 1)
+        self.append(launch, launch.reads, step.writes)
+        return True
+
+    def lowered(self, steps: list[Step]) -> list[Step | Launch]:
+        for step in steps:
+            self.add(step)
+        return self.finish(lambda loop, needed: Kernel(loop, needed, self.threads).launch())
+
 
 def lower(steps: list[Step]) -> list[Step | Launch]:
-    schedule = Lowering(steps)
-    for step in steps:
-        schedule.add(step)
-    units = schedule.finish(lambda loop, needed: Kernel(loop, needed).launch())
-    for unit in units:
-        if type(unit) is Launch and schedule.products.blas_leads:
-            unit.shared = False
-    return units
+    leads = blas_leads(steps)
+    return Lowering(1 if leads else THREADS, not leads).lowered(steps)

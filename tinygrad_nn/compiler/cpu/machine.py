@@ -2,6 +2,7 @@
 
 import math
 import os
+import platform
 from pathlib import Path
 
 import llvmlite.binding as llvm
@@ -10,7 +11,9 @@ CPU_NAME: str = llvm.get_host_cpu_name()
 FEATURES: str = llvm.get_host_cpu_features().flatten()
 WIDE = "+avx512f" in FEATURES.split(",")  # 32 registers of 16 floats, with masks that cost nothing.
 LANES = 16 if WIDE else 8
-TILE_ROWS = 8 if WIDE else 6  # Rows of a matrix product that are summed in registers at once.
+# The product kernel has been timed only on x86. Elsewhere BLAS may have units that we cannot reach.
+GOOD_AT_PRODUCTS = {"+avx2", "+fma"} <= set(FEATURES.split(","))
+HAS_FLOAT16 = "+f16c" in FEATURES.split(",") or platform.machine() in ("arm64", "aarch64")
 
 
 def cpu_quota(root: Path = Path("/sys/fs/cgroup"), own: Path = Path("/proc/self/cgroup")) -> float:
@@ -27,10 +30,15 @@ def _words(path: Path) -> list[str]:
     return path.read_text().split() if os.access(path, os.R_OK) else []
 
 
-def _threads() -> int:
+def _threads(most: int, *variables: str) -> int:
+    """As many as there are cores to use, unless one of these variables asks for fewer."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    return max(int(min(cores or 1, cpu_quota(), int(asked) if asked.isdigit() else 8)), 1)
+    asked = [int(text) for name in variables if (text := os.environ.get(name, "")).isdigit()]
+    return max(int(min(cores or 1, cpu_quota(), asked[0] if asked else most)), 1)
 
 
-THREADS = _threads()
+THREADS = _threads(8, "OMP_NUM_THREADS")
+# Two pools of threads would fight, so either ours does every product, or that of BLAS does.
+OWN_PRODUCTS = (
+    GOOD_AT_PRODUCTS and _threads(64, "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS") <= THREADS
+)

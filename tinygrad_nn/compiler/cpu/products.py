@@ -1,12 +1,14 @@
 """Matrix products of float32 views, convolutions among them, as launches of one kernel.
 
-BLAS would need each window copied out first, and a second pool of threads. Products that it does
-better, those with a vector, in float64 or huge, are left to it.
+BLAS would need each window copied out first, and a second pool of threads. It is left those in
+float64, and all of them where `machine.OWN_PRODUCTS` says so.
 """
 
 from __future__ import annotations
 
+import functools
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,14 +18,14 @@ from ...arrays.dtypes import float32
 from ...arrays.namespace import Array
 from ..program.access import Walk, merged
 from ..program.steps import Ref, Step, leaves
+from .cache import fixed
 from .launch import Address, Launch, constant, shares, temporary
-from .machine import LANES, THREADS, TILE_ROWS, WIDE
-from .team import fixed
+from .machine import LANES, OWN_PRODUCTS, WIDE
 
 if TYPE_CHECKING:
     from .lowering import Lowering
 
-_SHARED_BY_BLAS = 2**19  # Multiplications, above which BLAS wakes its threads.
+SHARED_BY_BLAS = 2**18  # Multiplications, above which BLAS wakes its threads.
 
 
 class Matrices(NamedTuple):
@@ -72,58 +74,72 @@ def _stride(walk: Walk) -> int:
     return walk[0][1] if walk else 4
 
 
-def _work(step: Step) -> int:
+@functools.lru_cache(256)
+def _shared_offsets(walk: Walk) -> Address:
+    return constant(_offsets(walk))
+
+
+def _offset_table(walk: Walk) -> Address:
+    """A longer table serves as well, so batches of many sizes share a few."""
+    (size, stride), *rest = walk or [(1, 0)]
+    return _shared_offsets(((1 << (size - 1).bit_length(), stride), *rest))
+
+
+@functools.lru_cache(256)
+def _stack_table(*walks: Walk) -> Address:
+    """For each matrix of a stack, its offset in each operand."""
+    return constant(np.stack(list(map(_offsets, walks)), 1))
+
+
+def work(step: Step) -> int:
     """The multiplications in a step, if it is a product."""
-    if step.name == "matmul" and step.out:
-        return math.prod(step.out.shape) * int(step.args[0].shape[-1])
-    if step.name in ("window_products", "tensordot"):
+    if step.name in ("matmul", "add_product"):
+        out, left = (step.out, step.args[0]) if step.out else step.args[:2]
+        return math.prod(out.shape) * int(left.shape[-1])
+    if step.name == "window_products":
         columns = sum(x.shape[-1] for x in leaves(step.results, Ref) if x.shape)
         return int(math.prod(step.args[0].shape) * columns)
     return 0
 
 
-def blas_leads(steps: list[Step]) -> bool:
-    """Whether most of the work is in products that BLAS does better: huge, or in float64.
-
-    Then it gets every large product and all the cores, since two pools of threads would fight.
-    """
-    lead = 0
+def _all_steps(steps: list[Step]) -> Iterator[Step]:
     for step in steps:
-        if (work := _work(step)) > _SHARED_BY_BLAS:
-            huge = step.name == "matmul" and min(step.args[1].shape[-2:]) >= 1024
-            lead += work if huge or step.args[0].dtype != float32 else -work
+        yield step
+        yield from _all_steps(step.body)
+
+
+def blas_leads(steps: list[Step]) -> bool:
+    """Whether most of the work is in products that are left to BLAS, which then gets the cores."""
+    lead = 0
+    for step in _all_steps(steps):
+        if (size := work(step)) > SHARED_BY_BLAS:
+            lead += -size if OWN_PRODUCTS and step.args[0].dtype == float32 else size
     return lead > 0
 
 
 class Products:
-    def __init__(self, schedule: Lowering, blas_leads: bool) -> None:
-        self.schedule, self.blas_leads = schedule, blas_leads
-        # Both are kept so that a recurrent layer, say, packs its weight only once.
-        self.packed: dict[Any, tuple[Address, Array]] = {}
-        self.offsets: dict[Any, Address] = {}
+    def __init__(self, schedule: Lowering, own: bool) -> None:
+        self.schedule, self.own = schedule, own and OWN_PRODUCTS
+        self.packed: dict[Any, tuple[Address, Walk]] = {}  # So that a weight is packed only once.
 
     def add(self, step: Step) -> bool:
-        """Schedule a step, if it is a product that the kernel does well."""
-        if self.blas_leads and _work(step) > _SHARED_BY_BLAS:
+        """Schedule a step, if it is a product that the kernel does."""
+        if not self.own:
             return False
         if step.name == "window_products":
             return self._add_windows(step)
-        if step.name not in ("matmul", "tensordot"):
+        if step.name not in ("matmul", "add_product"):
             return False
-        left, right, out = *step.args[:2], step.out or step.results
-        if not _suitable(left, right, out) or out.buffer in step.reads:
+        out, left, right = (step.out, *step.args) if step.out else step.args
+        if not _suitable(left, right, out) or out.buffer in (left.buffer, right.buffer):
             return False
-        if step.name == "matmul":
-            a, b, c = (_matrices(x, out.shape[:-2], 1, 1) for x in (left, right, out))
-            m, n = out.shape[-2:]
-            k = left.shape[-1]
-            if (min(m, n) < 4 and m * k * n > 2**15) or _stride(c.columns) != 4:
-                return False
-            self._add(a, b, c, out, step.call)
-        elif len(step.args) == 3 and step.args[2] == len(right.shape) - 1 < len(left.shape):
-            self._add_tensordot(left, right, out, step.call)
+        a, b, c = (_matrices(x, out.shape[:-2], 1, 1) for x in (left, right, out))
+        if _stride(c.columns) != 4:
+            return False
+        if step.out is None:
+            self._multiply(a, b, c, adding=True)
         else:
-            return False
+            self._add(a, b, c, out, step.call)
         return True
 
     def _add_windows(self, step: Step) -> bool:
@@ -149,7 +165,7 @@ class Products:
 
     def _add(self, a: Matrices, b: Matrices, c: Matrices, out: Ref, call: int) -> None:
         m, k, n = _count(a.rows), _count(a.columns), _count(b.columns)
-        of_a, of_b = _per_thread(a.columns), _per_thread(b.rows)
+        of_a, of_b = (_per_thread(x, self.schedule.threads) for x in (a.columns, b.rows))
         if of_a and of_b and not c.stack and k > 2 * (m + n) and m * k * n > 2**20:
             # A long sum, as a weight's gradient is: each thread adds the terms that it computed.
             a = a._replace(stack=of_a[0], columns=of_a[1])
@@ -160,45 +176,38 @@ class Products:
 
     def _add_sum_of_stack(self, a: Matrices, b: Matrices, out: Ref, call: int) -> None:
         """out = Σ a[i]·b[i], for stacks with a matrix for each thread."""
-        m, n = _count(a.rows), _count(b.columns)
-        parts = temporary(float32, THREADS, m, n)
-        self._multiply(a, b, _matrices(parts.whole(), (THREADS,), 1, 1))
+        m, n, threads = _count(a.rows), _count(b.columns), self.schedule.threads
+        parts = temporary(float32, threads, m, n)
+        self._multiply(a, b, _matrices(parts.whole(), (threads,), 1, 1))
         strides = temporary(float32, *out.shape).strides
         total, *others = (
-            Ref(parts, 4 * m * n * i, out.shape, strides, float32) for i in range(THREADS)
+            Ref(parts, 4 * m * n * i, out.shape, strides, float32) for i in range(threads)
         )
         for other in others:
             self.schedule.add(Step("add", (total, other), out=out, call=call))
             total = out
 
-    def _offset_table(self, walk: Walk) -> Address:
-        """Offsets, with the last repeated so that a tile at the edge reads real memory."""
-        if walk not in self.offsets:
-            self.offsets[walk] = constant(np.pad(_offsets(walk), (0, TILE_ROWS), "edge"))
-        return self.offsets[walk]
-
-    def _multiply(self, a: Matrices, b: Matrices, c: Matrices) -> None:
+    def _multiply(self, a: Matrices, b: Matrices, c: Matrices, adding: bool = False) -> None:
         m, k, n, batches = _count(a.rows), _count(a.columns), _count(b.columns), _count(c.stack)
-        needed = math.ceil(n / LANES)
-        vectors = 1 if needed == 1 else 3 if WIDE and needed % 6 == 3 else 2
+        (height, vectors), threads = _tile(m, n), self.schedule.threads
         width = vectors * LANES
         # A small b that is made of whole panels already is read where it lies.
         regular = len(b.rows) <= 1 and _stride(b.columns) == 4 and n % width == 0
         if regular and (n == width or k * abs(_stride(b.rows)) <= 2**15):
-            start, stack, b_step, b_panel = b.start, _offsets(b.stack), _stride(b.rows), 4 * width
+            start, stack, b_step, b_panel = b.start, b.stack, _stride(b.rows), 4 * width
         else:
             (start, stack), b_step, b_panel = self._pack(b, width), 4 * width, 4 * width * k
-        starts = constant(np.stack([_offsets(a.stack), stack, _offsets(c.stack)], 1))
-        rows, columns = self._offset_table(a.rows), self._offset_table(a.columns)
-        c_step = _stride(c.rows)
+        starts, c_step = _stack_table(a.stack, stack, c.stack), _stride(c.rows)
+        rows, columns = _offset_table(a.rows), _offset_table(a.columns)
+        depth, block = PANEL // (4 * width), 24 * height
 
         # The threads divide the stack if they can, or else the rows, or else the columns.
-        cycles = batches * max(m, TILE_ROWS) * k * max(n, width) / (2 * LANES)
+        cycles = batches * max(m, height) * k * max(n, width) / (2 * LANES)
         whole = [range(batches), range(m), range(n)]
-        by_batch = batches >= THREADS and len(a.stack) and all(stride for _, stride in a.stack)
-        axis = 0 if by_batch else 1 if m >= THREADS * TILE_ROWS else 2
+        by_batch = batches >= threads and len(a.stack) and all(stride for _, stride in a.stack)
+        axis = 0 if by_batch else 1 if m >= threads * height else 2
         tables = []
-        for span in shares(len(whole[axis]), cycles, (1, TILE_ROWS, width)[axis]):
+        for span in shares(len(whole[axis]), cycles, threads, (1, height, width)[axis]):
             some, down, across = (span if i == axis else whole[i] for i in range(3))
             tables.append([
                 a.start,
@@ -206,40 +215,60 @@ class Products:
                 c.start + (down.start * c_step + 4 * across.start),
                 starts + 24 * some.start, len(some),
                 rows + 8 * down.start, columns,
-                len(down), len(across), k, b_step, b_panel, c_step,
+                len(down), len(across), k, b_step, b_panel, c_step, depth, block, int(adding),
             ])  # fmt: skip
-        launch = Launch(fixed(f"product({vectors})"), tables)
-        self.schedule.append(launch, [a.start.buffer, start.buffer], [c.start.buffer])
+        launch = Launch(fixed(f"kernels.product({height}, {vectors})"), tables)
+        reads = [a.start.buffer, start.buffer, *[c.start.buffer] * adding]
+        self.schedule.append(launch, reads, [c.start.buffer])
 
-    def _pack(self, b: Matrices, width: int) -> tuple[Address, Array]:
-        """Schedule a copy of b in panels. Returns its start, and each matrix's offset in it."""
+    def _pack(self, b: Matrices, width: int) -> tuple[Address, Walk]:
+        """Schedule a copy of b in panels. Returns its start, and the walk of its stack."""
+        schedule = self.schedule
+        if schedule.outer and b.start.buffer not in schedule.changing:  # Once for every turn.
+            return schedule.outer.products._pack(b, width)
         # A write after the packing is in a later unit, so the last writer tells versions apart.
-        key = b, width, self.schedule.writer.get(b.start.buffer)
+        key = b, width, schedule.writer.get(b.start.buffer)
         if key in self.packed:
             return self.packed[key]
         k, n = _count(b.rows), _count(b.columns)
-        sources, places = np.unique(_offsets(b.stack), return_inverse=True)
-        panels = temporary(float32, len(sources), math.ceil(n / width), k, width)
-        starts = constant(np.stack([sources, np.arange(len(sources)) * panels.strides[0]], 1))
+        distinct = tuple([axis for axis in b.stack if axis[1]])  # Not those that are broadcast.
+        count = _count(distinct)
+        panels = temporary(float32, count, math.ceil(n / width), k, width)
+        starts = _stack_table(distinct, ((count, panels.strides[0]),))
         turned = b.rows[-1:] == ((k, 4),) and _stride(b.columns) != 4
-        by_batch, tables = len(sources) >= THREADS, []
-        count, unit = (len(sources), 1) if by_batch else (k, LANES)
-        for span in shares(count, panels.nbytes / 8, unit):
-            some, down = (span, range(k)) if by_batch else (range(len(sources)), span)
+        by_batch, tables = count >= schedule.threads, []
+        total, unit = (count, 1) if by_batch else (k, LANES)
+        for span in shares(total, panels.nbytes / 8, schedule.threads, unit):
+            some, down = (span, range(k)) if by_batch else (range(count), span)
             tables.append([
                 b.start, Address(panels, 4 * width * down.start),
                 starts + 16 * some.start, len(some),
-                self._offset_table(b.rows) + 8 * down.start, len(down),
-                n, _stride(b.columns), width, panels.strides[1], turned,
+                _offset_table(b.rows) + 8 * down.start, len(down),
+                n, _stride(b.columns), width, panels.strides[1],
             ])  # fmt: skip
-        self.schedule.append(Launch(fixed("pack"), tables), [b.start.buffer], [panels])
-        self.packed[key] = Address(panels), places * panels.strides[0]
+        schedule.append(
+            Launch(fixed(f"kernels.pack({turned})"), tables), [b.start.buffer], [panels]
+        )
+        stack, step = [], panels.strides[0]
+        for size, stride in reversed(b.stack):
+            stack.append((size, step * bool(stride)))
+            step *= size if stride else 1
+        self.packed[key] = Address(panels), tuple(stack[::-1])
         return self.packed[key]
 
 
-def _per_thread(walk: Walk) -> tuple[Walk, Walk] | None:
+PANEL = 2**15  # Bytes of a panel that are used at a time, and stay in the L1 cache.
+
+
+def _tile(m: int, n: int) -> tuple[int, int]:
+    """The rows and the vectors of a tile, which must leave a few registers free."""
+    needed = math.ceil(n / LANES)
+    return 8 if WIDE else 6, 1 if needed == 1 else 3 if WIDE and needed % 6 == 3 else 2
+
+
+def _per_thread(walk: Walk, threads: int) -> tuple[Walk, Walk] | None:
     """A walk as one part for each thread, and the walk within a part."""
     (size, stride), *rest = walk or [(1, 0)]
-    if size % THREADS or THREADS == 1:
+    if size % threads or threads == 1:
         return None
-    return ((THREADS, size // THREADS * stride),), merged([(size // THREADS, stride), *rest])
+    return ((threads, size // threads * stride),), merged([(size // threads, stride), *rest])

@@ -11,10 +11,10 @@ from ..program.loops import Loop
 from ..program.schedule import Schedule
 from ..program.statements import statement_of
 from ..program.steps import Ref, Step
+from .cache import fixed
 from .codegen import Kernel, Picked
 from .launch import Address, Launch, constant, shares, temporary
 from .machine import LANES
-from .team import fixed
 
 _LONG = 2**15  # Terms, above which the totals are kept in float64, though that is slower.
 
@@ -22,7 +22,7 @@ _LONG = 2**15  # Terms, above which the totals are kept in float64, though that 
 def add(schedule: Schedule, step: Step) -> bool:
     """Schedule a step, if it is one of the two. Their indices were checked by an earlier step."""
     if step.name == "add_rows" and _fits(*step.args):
-        for launch in _add_rows(*step.args):
+        for launch in _add_rows(schedule.threads, *step.args):
             schedule.append(launch, step.reads, step.writes, checked=True)
         return True
     return step.name == "update_rows" and _update_rows(schedule, step)
@@ -38,30 +38,36 @@ def _vector(x: Ref, offset: int = 0) -> list[Any]:
     return [Address(x.buffer, x.offset + offset), x.strides[0]]
 
 
-def _add_rows(out: Ref, ids: Ref, *terms: Any) -> list[Launch]:
+def _add_rows(threads: int, out: Ref, ids: Ref, *terms: Any) -> list[Launch]:
     """The kernel adds one by one, so a row that gets very many terms would drift in float32."""
     if ids.shape[0] <= max(_LONG, out.shape[0]):
-        return [_add_into(out, ids, *terms)]
+        return [_add_into(threads, out, ids, *terms)]
     wide = temporary(float64, *out.shape).whole()
-    return [_copy(out, wide), _add_into(wide, ids, *terms), _copy(wide, out)]
+    return [
+        _copy(threads, out, wide),
+        _add_into(threads, wide, ids, *terms),
+        _copy(threads, wide, out),
+    ]
 
 
-def _copy(source: Ref, target: Ref) -> Launch:
+def _copy(threads: int, source: Ref, target: Ref) -> Launch:
     statement = statement_of(Step("assign", (source,), out=target))
     assert statement
-    return Kernel(Loop(statement), {target.buffer}).launch()
+    return Kernel(Loop(statement), {target.buffer}, threads).launch()
 
 
-def _add_into(out: Ref, ids: Ref, source: Ref, picks: Ref, weights: Ref | None) -> Launch:
+def _add_into(
+    threads: int, out: Ref, ids: Ref, source: Ref, picks: Ref, weights: Ref | None
+) -> Launch:
     """The threads divide the columns, so that no two add to one place."""
     scales = [constant(np.ones(1, float32)), 0] if weights is None else _vector(weights)
     count, width = ids.shape[0], out.shape[1]
     tables = []
-    for span in shares(width, count * width / 2, 2 * LANES):
+    for span in shares(width, count * width / 2, threads, 2 * LANES):
         targets = _vector(out, out.dtype.itemsize * span.start) + _vector(ids)
         sources = _vector(source, 4 * span.start) + _vector(picks)
         tables.append([*targets, *sources, *scales, count, len(span)])
-    return Launch(fixed(f"add_rows({out.dtype.itemsize})"), tables)
+    return Launch(fixed(f"kernels.add_rows({out.dtype.itemsize})"), tables)
 
 
 def _one_loop(steps: list[Step], width: int) -> Loop | None:
@@ -95,15 +101,15 @@ def _update_rows(schedule: Schedule, step: Step) -> bool:
     most = min(count, grad.shape[0])
     total.buffer.shape = most, width
 
-    seen = constant(np.zeros(grad.shape[0], int64))
+    seen = Address(temporary(int64, grad.shape[0]))
     words = [*_vector(grad.ids), count, seen, Address(found), Address(places), Address(size)]
     tables = [x.buffer for x in arrays]
     picked = Picked(Address(size), Address(found), tables, most)
     for launch in (
-        Launch(fixed("distinct"), [words]),
-        Kernel(clear, {total.buffer}, picked).launch(),
-        *_add_rows(total.buffer.whole(), *terms[1:]),
-        Kernel(rule, set(tables), picked).launch(),
+        Launch(fixed("kernels.distinct"), [words]),
+        Kernel(clear, {total.buffer}, schedule.threads, picked).launch(),
+        *_add_rows(schedule.threads, total.buffer.whole(), *terms[1:]),
+        Kernel(rule, set(tables), schedule.threads, picked).launch(),
     ):
         schedule.append(launch, step.reads, [*tables, found], checked=True)
     return True

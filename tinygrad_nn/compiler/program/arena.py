@@ -27,8 +27,8 @@ def view(memory: Array, offset: int, buffer: Buffer) -> Array:
     return np.ndarray(buffer.shape, buffer.dtype, memory, offset, buffer.strides)
 
 
-def place(steps: list[Any], wanted: Callable[[Buffer], bool]) -> dict[Buffer, Array]:
-    """An array for each wanted buffer that the steps touch."""
+def place(steps: list[Any], wanted: Callable[[Buffer], bool]) -> tuple[dict[Buffer, int], int]:
+    """The offset of each wanted buffer that the steps touch, and the size of the whole."""
     touched = [list(filter(wanted, (*step.writes, *step.reads))) for step in steps]
     last_use = {buffer: i for i, buffers in enumerate(touched) for buffer in buffers}
     ranges: dict[Buffer, LiveRange] = {}
@@ -44,9 +44,8 @@ def place(steps: list[Any], wanted: Callable[[Buffer], bool]) -> dict[Buffer, Ar
             # Whole cache lines, and one more so that large arrays start in different sets.
             size = (buffer.nbytes + 63) // 64 * 64 + 64
             ranges.setdefault(buffer, LiveRange(size, i, last_use[buffer]))
-    arena = np.empty(_pack(list(dict.fromkeys(ranges.values()))) + 64, np.uint8)
-    aligned = -arena.ctypes.data % 64
-    return {buffer: view(arena, aligned + live.start, buffer) for buffer, live in ranges.items()}
+    size = _pack(list(dict.fromkeys(ranges.values()))) if ranges else 0
+    return {buffer: live.start for buffer, live in ranges.items()}, size
 
 
 def _overwrites(step: Step) -> Iterator[tuple[Buffer, Buffer]]:
@@ -61,6 +60,8 @@ def _overwrites(step: Step) -> Iterator[tuple[Buffer, Buffer]]:
 
 def _pack(ranges: list[LiveRange]) -> int:
     """Place the largest first, each as low as it fits. Returns the size of the whole."""
+    if len(ranges) == 1:
+        return ranges[0].size
     ranges.sort(key=lambda live: -live.size)
     first, last, low, high = np.zeros((4, len(ranges)), np.int64)
     for n, live in enumerate(ranges):

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import collections
 import itertools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ...arrays.primitives import PRIMITIVES
-from ...arrays.sparse import Rows
+from ...arrays.sparse import Patch, Rows, Zeroed
+from .arena import view
+from .memory import pool, rounded, workspace
 from .passes import Plan
 from .steps import Buffer, Number, Opaque, Ref, Step, leaves
 
 OPERATORS = {"matmul": "@"} | {name: x.symbol for name, x in PRIMITIVES.items() if x.symbol}
+
+
+_NAMED = (Rows, Patch, Zeroed)
 
 
 class Source:
@@ -22,7 +26,9 @@ class Source:
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.scope = {"xp": plan.xp, "np": np, "inf": np.inf, "nan": np.nan, "Rows": Rows}
+        self.scope = {"xp": plan.xp, "np": np, "inf": np.inf, "nan": np.nan, "empty": pool.empty}
+        self.scope |= {kind.__name__: kind for kind in _NAMED}
+        self.views: dict[str, Buffer] = {}  # The temporaries that Python itself handles.
         self.lines: list[str] = []
         self.local = set(plan.inputs)  # The buffers that are variables of the function so far.
         self.section, self.origin = "", ("", 0)  # What the latest comments have announced.
@@ -37,8 +43,12 @@ class Source:
         self.lines += ["", f"return {self._text(tuple(plan.outputs))}"]
         older = [*plan.inputs, *(buffer for buffer in last_use if buffer.kind == "state")]
         legend = [f"# {buffer.name}: {_describe(buffer)}" for buffer in older]
-        head = f"def step({', '.join(buffer.name for buffer in plan.inputs)}):\n"
+        head = f"def step({', '.join(self._parameters())}):\n"
         self.text = head + "".join(f"    {line}".rstrip() + "\n" for line in legend + self.lines)
+
+    def _parameters(self) -> list[str]:
+        given: list[Buffer | Number] = [*self.plan.inputs, *self.plan.numbers]
+        return ["workspace", *(x.name for x in given)]
 
     def _headings(self, step: Step) -> None:
         if step.section != self.section:
@@ -79,19 +89,33 @@ class Source:
 
     def _loops(self, loops: Any) -> None:
         """A run of compiled loops. It is handed the arrays and numbers that vary."""
-        arrays = {buffer: self._array(buffer) for buffer in (*loops.reads, *loops.writes)}
-        varying = [buffer for buffer, array in arrays.items() if array is None]
-        run = loops.link(arrays, varying)
-        given = f"{self._text([b.whole() for b in varying])}, {self._text(loops.numbers)}"
+        places = {
+            b: self.plan.offsets.get(b, self._array(b)) for b in (*loops.reads, *loops.writes)
+        }
+        varying = [buffer for buffer, place in places.items() if place is None]
+        run = loops.link(places, varying)
+        arrays = ", ".join([*map(self._name, varying), "workspace"])
+        given = f"({arrays},), {self._text(loops.numbers)}"
         self.lines.append(f"{self._stored(run, 'loops')}({given})")
 
     def _array(self, buffer: Buffer) -> Any:
         return self.plan.arrays.get(buffer, buffer.array)
 
+    @property
+    def pooled(self) -> bool:
+        return self.plan.fuse and self.plan.xp.library is np
+
     def _name(self, buffer: Buffer) -> str:
         """A buffer's name. One that has no memory of its own yet gets a line that allocates it."""
         if (array := self._array(buffer)) is not None:
             self.scope[buffer.name] = array
+        elif buffer in self.plan.offsets:
+            self.views[buffer.name] = buffer
+        elif buffer not in self.local and self.pooled:
+            self.local.add(buffer)
+            dtype = self._stored(buffer.dtype, buffer.dtype.name)
+            layout = f"{buffer.shape}, {dtype}, {buffer.strides}, {rounded(buffer.nbytes)}"
+            self.lines.append(f"{buffer.name} = empty({layout})")
         elif buffer not in self.local:
             self.local.add(buffer)
             order = sorted(range(len(buffer.shape)), key=lambda axis: -buffer.strides[axis])
@@ -109,7 +133,7 @@ class Source:
             return x.name
         if isinstance(x, tuple | list):
             parts = ", ".join(self._text(part, none) for part in x)
-            return f"{'Rows' * (type(x) is Rows)}({parts}{',' * (len(x) == 1)})"
+            return f"{type(x).__name__ * (type(x) in _NAMED)}({parts}{',' * (len(x) == 1)})"
         if x is None:
             return none
         if type(x) in (bool, int, float, str, slice, type(...)):
@@ -135,6 +159,11 @@ class Listing(Source):
     def __init__(self, plan: Plan) -> None:
         self.writes = collections.Counter(b for step in plan.steps for b in step.writes)
         super().__init__(plan)
+
+    pooled = False
+
+    def _parameters(self) -> list[str]:
+        return super()._parameters()[1:]
 
     def _release(self, done: list[Buffer]) -> None:
         """Freeing memory early is of no interest to a reader."""
@@ -165,7 +194,34 @@ def _describe(buffer: Buffer) -> str:
     return f"{text}, {np.asarray(array).tolist()}" if shown else text
 
 
-def build(plan: Plan) -> Callable[..., Any]:
-    source = Source(plan)
-    exec(compile(source.text, "<compiled step>", "exec"), source.scope)
-    return source.scope.pop("step")  # type: ignore[no-any-return]
+class Executable:
+    """A program as a function of its inputs. It borrows this thread's workspace while it runs."""
+
+    def __init__(self, plan: Plan) -> None:
+        source = Source(plan)
+        exec(compile(source.text, "<compiled step>", "exec"), source.scope)
+        self.function = source.scope.pop("step")
+        self.scope, self.size = source.scope, plan.workspace
+        self.views = [(name, plan.offsets[b], b) for name, b in source.views.items()]
+        self.block: Any = None  # The workspace that those are views of.
+
+    def __call__(self, *inputs: Any) -> Any:
+        if not self.size:
+            return self.function(_NOTHING, *inputs)
+        block = workspace.take(self.size)
+        try:
+            if self.views and block is not self.block:
+                self.scope.update((name, view(block, at, b)) for name, at, b in self.views)
+                self.block = block
+                workspace.users.add(self)
+            return self.function(block, *inputs)
+        finally:
+            workspace.block = block
+
+    def let_go(self, block: Any) -> None:
+        if block is self.block:
+            self.block = None
+            self.scope.update((name, None) for name, _, _ in self.views)
+
+
+_NOTHING = np.empty(0)

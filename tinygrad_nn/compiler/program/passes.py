@@ -18,9 +18,11 @@ LARGEST_CONSTANT = 2**16  # In bytes. A larger array is cheaper to make again th
 
 @dataclasses.dataclass
 class Plan(Program):
-    """A program with its memory: the arrays of its state, its constants and its temporaries."""
+    """A program with its memory: its constants, and the places of its temporaries."""
 
     arrays: dict[Buffer, Array] = dataclasses.field(default_factory=dict)
+    offsets: dict[Buffer, int] = dataclasses.field(default_factory=dict)  # In the workspace.
+    workspace: int = 0  # The bytes of it that are needed.
 
 
 def live_plan(program: Program) -> Plan:
@@ -29,17 +31,18 @@ def live_plan(program: Program) -> Plan:
     return plan
 
 
-def optimise(program: Program) -> Plan:
+def optimise(program: Program, fold: bool = True) -> Plan:
     plan = live_plan(program)
     if plan.xp is CPU:
-        fold_constants(plan)
+        if fold:
+            fold_constants(plan)
         if plan.fuse:
             require("llvmlite", "fast")
-            from .. import cpu as native
+            from .. import cpu
 
-            plan.steps = native.lower(plan.steps)
+            plan.steps = cpu.lower(plan.steps)
             place_temporaries(plan)
-            plan.steps = native.bundle(plan.steps)
+            plan.steps = cpu.bundle(plan.steps)
         else:
             place_temporaries(plan)
     elif plan.fuse:
@@ -114,6 +117,6 @@ def _run_now(step: Step, arrays: dict[Buffer, Array]) -> None:
 
 def place_temporaries(plan: Plan) -> None:
     made = {b for step in plan.steps if type(step) is Step and step.results for b in step.writes}
-    plan.arrays |= arena.place(
+    plan.offsets, plan.workspace = arena.place(
         plan.steps, lambda b: not (b.lasts or b in made or b in plan.arrays or b.array is not None)
     )

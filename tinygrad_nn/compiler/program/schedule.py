@@ -18,7 +18,8 @@ class Schedule:
     Each has a phase. The units of one phase run together: first those in Python, then the rest.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, threads: int = 1) -> None:
+        self.threads = threads  # That may share each kernel.
         self.units: list[Any] = []
         self.phases: list[int] = []
         self.writer: dict[Any, int] = {}  # The last unit that wrote each buffer.

@@ -18,7 +18,9 @@ KINDS = {"assign": "fiub"} | {name: x.fuses for name, x in PRIMITIVES.items() if
 PREDICATES = {name for name, x in PRIMITIVES.items() if x.gives_bool}
 SERIES = {name for name, x in PRIMITIVES.items() if x.is_series}
 REDUCTIONS = {"sum": ("add", 0.0), "max": ("maximum", -math.inf), "min": ("minimum", math.inf)}
-_DTYPES = set(map(np.dtype, ("bool", "uint8", "uint32", "int32", "int64", "float32", "float64")))
+_DTYPES = set(
+    map(np.dtype, ("bool", "uint8", "uint32", "int32", "int64", "float16", "float32", "float64"))
+)
 MOST_AXES = 6
 _LARGEST_PARTIAL = 2**18  # In bytes: the result of a reduction of which each thread has a copy.
 
@@ -84,7 +86,7 @@ def _arange(step: Step, target: Ref) -> Statement | None:
 def _reduction(step: Step, target: Ref) -> Statement | None:
     """The target is broadcast to the operand's shape, so each element meets its own total."""
     x, axes = step.args[0], step.args[1] if len(step.args) > 1 else step.kwargs.get("axis")
-    if target.dtype.kind != "f" or x.dtype != target.dtype or 0 in x.shape:
+    if target.dtype.char not in "fd" or x.dtype != target.dtype or 0 in x.shape:
         return None
     if step.kwargs.keys() - {"axis", "keepdims"}:
         return None
@@ -123,6 +125,8 @@ def _statement(
 def _supported(name: str, operands: Sequence[Any], dtype: DType) -> bool:
     if dtype not in _DTYPES or dtype.kind not in KINDS.get(name, ""):
         return False
+    if dtype == np.float16 and name != "assign":  # It is only loaded and stored.
+        return False
     if name in SERIES and dtype != np.float32:
         return False
     if name == "right_shift" and operands[1] not in range(8 * dtype.itemsize):
@@ -131,6 +135,8 @@ def _supported(name: str, operands: Sequence[Any], dtype: DType) -> bool:
         if type(x) is Ref:
             # A float that does not fit in an integer gives what NumPy gives only through NumPy.
             if x.dtype not in _DTYPES or (x.dtype.kind == "f" and dtype.kind in "iu"):
+                return False
+            if {x.dtype.char, dtype.char} & {"e"} and {x.dtype.char, dtype.char} - {"e", "f"}:
                 return False
         elif dtype.kind in "iu":
             value = getattr(x, "value", x)

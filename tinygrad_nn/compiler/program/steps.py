@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from ...arrays.dtypes import DType
 from ...arrays.namespace import XP, Array, Shape
-from ...engine.hooks import escape
 
 # The `xp` functions that write to one of their arguments, and which.
 MUTATES = {"put": 0, "add_at": 0, "add_rows": 0, "minus_one_at": 0, "update_rows": 2}
+MUTATES |= {"add_product": 0, "for_each": 2}
 
 
 @dataclass(eq=False, slots=True)
@@ -63,6 +63,7 @@ class Number:
 
     name: str
     value: float
+    on_read: Callable[[Number], None]  # Called if Python computes with it, which no replay would.
 
 
 def _computed(function: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
@@ -71,8 +72,10 @@ def _computed(function: Callable[..., Any], reflected: bool = False) -> Callable
     def method(self: Number, *others: Any) -> Any:
         if not all(isinstance(x, int | float | Number) for x in others):
             return NotImplemented
-        escape("arithmetic on the learning rate in an optimizer's update(); do that in numbers()")
         operands = (*others, self) if reflected else (self, *others)
+        for x in operands:
+            if type(x) is Number:
+                x.on_read(x)
         return function(*(getattr(x, "value", x) for x in operands))
 
     return method
@@ -95,6 +98,13 @@ class Opaque:
     value: Any
 
 
+class Item(NamedTuple):
+    """In the body of `xp.for_each`, `buffer` stands for source[i]."""
+
+    buffer: Buffer
+    source: Ref
+
+
 @dataclass(eq=False, slots=True)
 class Step:
     """One call: `results = xp.name(*args)`, or `xp.name(*args, out=out)`.
@@ -111,7 +121,8 @@ class Step:
     origin: str = ""  # The op or rule that it is part of.
     call: int = 0  # Steps from one run of a rule share this number.
     in_order: bool = False  # For "host": whether it must wait for all earlier writes to state.
-    body: list[Step] = field(default_factory=list)  # For "update_rows": the rule, on two rows.
+    body: list[Step] = field(default_factory=list)  # The function that it is given, traced once.
+    items: list[Item] = field(default_factory=list)
 
     @property
     def reads(self) -> list[Buffer]:
@@ -134,23 +145,31 @@ class Program:
     fuse: bool
     inputs: list[Buffer]
     steps: list[Any]
-    outputs: list[Ref]
+    outputs: Any  # Refs, in nested tuples.
+    numbers: Sequence[Number] = ()  # Those that are handed in, after the inputs.
 
 
-def leaves(tree: Any, kind: type) -> Iterator[Any]:
+def leaves(tree: Any, kind: type) -> list[Any]:
     """The objects of one type in nested tuples and lists."""
-    if type(tree) is kind:
-        yield tree
-    elif isinstance(tree, tuple | list):
-        for branch in tree:
-            yield from leaves(branch, kind)
+    if not isinstance(tree, (tuple, list)):
+        return [tree] if type(tree) is kind else []
+    found = []
+    for branch in tree:
+        if type(branch) is kind:
+            found.append(branch)
+        elif isinstance(branch, (tuple, list)):
+            found += leaves(branch, kind)
+    return found
 
 
 def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
     """Nested tuples, lists and gradients-by-output, with a function applied to all else."""
-    if isinstance(tree, tuple | list):
-        branches = [mapped(function, branch) for branch in tree]
+    if isinstance(tree, (tuple, list)):
+        branches = [mapped(function, x) if isinstance(x, _TREES) else function(x) for x in tree]
         return getattr(tree, "_make", type(tree))(branches)
     if type(tree) is dict and type(next(iter(tree), None)) is int:
         return {key: mapped(function, branch) for key, branch in tree.items()}
     return function(tree)
+
+
+_TREES = (tuple, list, dict)
