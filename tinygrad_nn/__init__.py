@@ -69,6 +69,7 @@ numel, detach = Tensor.numel, Tensor.detach
 if TYPE_CHECKING:
     from . import backends as backends
     from . import distributions, utils
+    from . import func as func
     from . import random as random
     from .compiler import compile
     from .serialization import load, save
@@ -77,7 +78,7 @@ else:
     _HOMES = {"compile": "compiler", "fit": "training"}
     _HOMES["load"] = _HOMES["save"] = "serialization"
     _MODULES = ("distributed", "distributions", "estimators", "study", "testing", "utils", "vision")
-    _MODULES += ("backends", "random")
+    _MODULES += ("backends", "func", "random")
 
     def __getattr__(name):
         if name in _HOMES:
