@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import operator
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,7 @@ from ..errors import ShapeError
 from .apply import apply
 from .index import ALL, ScatterAdd
 from .op import Op
-from .shape import cat
+from .shape import cat, stack
 from .views import borrowed
 from .window import Sizes, as_given, as_images, check_fits, padded, pair
 
@@ -50,10 +50,14 @@ class Conv(Op):
         return xp.sum_per_channel(grad)
 
     def definition(x: Any, weight: Tensor, bias: Tensor | None, window: Window) -> Tensor:
-        taps, x = window.taps(window.counts(x.shape[2:])), padded(x, window)
-        times = operator.matmul if x.size(1) == weight.size(1) else operator.mul
-        y: Any = sum(times(x[:, :, *at].movedim(1, 3), weight[:, :, *tap].T) for tap, at in taps)
-        return (y if bias is None else y + bias).movedim(3, 1)  # type: ignore[no-any-return]
+        counts, x = window.counts(x.shape[2:]), padded(x, window)
+        groups = () if x.size(1) == weight.size(1) else (x.size(1),)  # If depthwise.
+        shape = (len(x), *groups, math.prod(weight.shape[1:]), math.prod(counts))
+        # A column of `patches` is what one window sees, and a row of `filters` is one filter.
+        patches = stack([x[:, :, *at] for _, at in window.taps(counts)], 2).reshape(shape)
+        filters = weight.reshape(*groups, -1, shape[-2])
+        feature_maps = (filters @ patches).reshape(len(x), len(weight), *counts)
+        return feature_maps if bias is None else feature_maps + bias.reshape(-1, 1, 1)
 
 
 class ConvTranspose(Op):
@@ -84,13 +88,16 @@ class ConvTranspose(Op):
         return xp.sum_per_channel(grad)
 
     def definition(x: Any, weight: Tensor, bias: Any, window: Window, sides: Shape) -> Tensor:
-        shape = (len(x), *window.padded(sides), weight.size(1))
-        y: Any = sum(
-            apply(ScatterAdd, x.movedim(1, 3) @ weight[:, :, *tap], shape, ALL, *pixels)
-            for tap, pixels in window.taps(x.shape[2:])
+        shape = (len(x), weight.size(1), *window.padded(sides))
+        taps = window.taps(x.shape[2:])
+        # Each pixel of x scales a copy of the filter, and the copies add up where they overlap.
+        copies = (weight.flatten(1).T @ x.flatten(2)).reshape(*shape[:2], len(taps), *x.shape[2:])
+        overlaid: Any = sum(
+            apply(ScatterAdd, copies[:, :, tap], shape, ALL, ALL, *pixels)
+            for tap, (_, pixels) in enumerate(taps)
         )
-        y = y[:, *window.interior(sides)]
-        return (y if bias is None else y + bias).movedim(3, 1)  # type: ignore[no-any-return]
+        cropped: Tensor = overlaid[:, :, *window.interior(sides)]
+        return cropped if bias is None else cropped + bias.reshape(-1, 1, 1)
 
 
 def _check_channels(

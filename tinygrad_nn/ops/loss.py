@@ -109,8 +109,11 @@ class Nll(Op):
 
     def definition(x: Any, labels: Any, ignore: int, reduction: str) -> Any:
         counted = labels != ignore
-        y = -x.gather(1, (labels * counted)[:, None])[:, 0].masked_fill(~counted, 0)
-        return y if reduction == "none" else y.sum() / (counted.sum() if reduction == "mean" else 1)
+        of_label = x.gather(1, (labels * counted)[:, None])[:, 0]
+        losses = -of_label.masked_fill(~counted, 0)
+        if reduction == "none":
+            return losses
+        return losses.sum() / (counted.sum() if reduction == "mean" else 1)
 
     def forward(xp: XP, x: Array, labels: Index, ignore: int, reduction: str) -> tuple[Array, ...]:
         labels, counted = _labels(xp, "nll_loss", x, labels, ignore)
@@ -129,7 +132,8 @@ class CrossEntropy(Nll):
     """
 
     def definition(x: Any, labels: Any, ignore: int, reduction: str) -> Any:
-        return Nll.definition(x.log_softmax(1), labels, ignore, reduction)
+        log_probabilities = x.log_softmax(1)
+        return Nll.definition(log_probabilities, labels, ignore, reduction)
 
     def forward(xp: XP, x: Array, labels: Index, ignore: int, reduction: str) -> tuple[Array, ...]:
         labels, counted = _labels(xp, "cross_entropy", x, labels, ignore)

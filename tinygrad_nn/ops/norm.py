@@ -23,10 +23,13 @@ if TYPE_CHECKING:
 
 
 def _normalised(x: Tensor, weight: Any, bias: Any, eps: float, axes: Axes) -> tuple[Tensor, ...]:
-    mean, variance = x.mean(axes, True), x.var(axes, False, True)
-    y = (x - mean) / (variance + eps).sqrt()
-    y = y if weight is None else y * weight
-    return y if bias is None else y + bias, mean, variance
+    mean = x.mean(axes, True)
+    centred = x - mean
+    variance = centred.square().mean(axes, True)
+    std = (variance + eps).sqrt()
+    x_hat = centred / std
+    scaled = x_hat if weight is None else x_hat * weight
+    return scaled if bias is None else scaled + bias, mean, variance
 
 
 class BatchNorm(Op):
@@ -65,8 +68,9 @@ class BatchNorm(Op):
         return xp.scale_channels(grad - through_statistics, scale, None), dweight, dbias
 
     def definition(x: Any, weight: Any, bias: Any, eps: float) -> tuple[Tensor, ...]:
-        y, mean, variance = _normalised(x.movedim(1, -1), weight, bias, eps, (*range(x.ndim - 1),))
-        return y.movedim(-1, 1), mean, variance
+        shape = (x.size(1), *[1] * (x.ndim - 2))
+        weight, bias = (t if t is None or x.ndim == 2 else t.reshape(shape) for t in (weight, bias))
+        return _normalised(x, weight, bias, eps, (0, *range(2, x.ndim)))
 
 
 def _per_channel(shape: Shape) -> int:

@@ -48,7 +48,8 @@ class MaxPool(Op):
         return xp.add_to_windows(grad, x_shape, window, masks=is_max)
 
     def definition(x: Any, window: Window) -> Tensor:
-        return _stacked(x, window).max(-1).values  # type: ignore[no-any-return]
+        windows = _stacked(x, window)
+        return windows.max(-1).values  # type: ignore[no-any-return]
 
 
 class SumPool(Op):
@@ -65,7 +66,8 @@ class SumPool(Op):
 
     def definition(x: Any, window: Window) -> Any:
         taps, x = window.taps(window.counts(x.shape[2:])), padded(x, window)
-        return sum(x[:, :, *pixels] for _, pixels in taps)
+        windows = stack([x[:, :, *pixels] for _, pixels in taps], -1)
+        return windows.sum(-1)
 
 
 def _window(

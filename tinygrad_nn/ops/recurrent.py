@@ -162,10 +162,13 @@ class Recurrence(Op):
         x: Any, h: Any, c: Any, w_ih: Any, w_hh: Any, b_ih: Any, b_hh: Any, kind: str
     ) -> tuple[Tensor, Tensor]:
         state, outputs = (h,) if c is None else (h, c), []
-        for x_t in x:
-            a, u = linear(x_t, w_ih, b_ih), linear(state[0], w_hh, b_hh)
-            state, _ = CELLS[kind].forward(RECORDER, a, u, state)
-            outputs.append(state[0])
+        for t in range(len(x)):
+            x_t = x[t]
+            from_input = linear(x_t, w_ih, b_ih)
+            from_state = linear(h, w_hh, b_hh)
+            state, _ = CELLS[kind].forward(RECORDER, from_input, from_state, state)
+            h = state[0]
+            outputs.append(h)
         return stack(outputs), state[-1]
 
 
