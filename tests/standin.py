@@ -453,7 +453,16 @@ class Device:
 
 
 class MemoryPool:
+    used = spare = 0  # A test sets these: the stand-in's arrays take no memory from it.
+
+    def used_bytes(self):
+        return self.used
+
+    def total_bytes(self):
+        return self.used + self.spare
+
     def free_all_blocks(self):
+        MemoryPool.spare = 0
         counts["frees"] += 1
 
 

@@ -16,11 +16,14 @@ from .arrays.dtypes import (
     bool, finfo, float16, float32, float64, iinfo, int8, int16, int32, int64, uint8,
 )
 from .arrays.random import (
-    Generator, default_generator, get_rng_state, initial_seed, manual_seed, set_rng_state,
+    Generator, default_generator, get_rng_state, initial_seed, manual_seed, seed, set_rng_state,
 )
 from .tensors.creation import (
     arange, as_tensor, empty, empty_like, eye, from_dlpack, from_numpy, full, full_like, is_tensor,
     linspace, meshgrid, ones, ones_like, tensor, zeros, zeros_like,
+)
+from .tensors.creation import (
+    get_default_device, get_default_dtype, set_default_device, set_default_dtype,
 )
 from .tensors.legacy import BoolTensor, ByteTensor, DoubleTensor, FloatTensor, IntTensor, LongTensor
 from .engine.mode import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
@@ -53,8 +56,10 @@ from .ops.transcendental import (
 )
 from .tensors.printing import set_printoptions
 from .tensors.sampling import (
-    bernoulli, multinomial, normal, rand, rand_like, randint, randn, randn_like, randperm,
+    bernoulli, multinomial, normal, rand, rand_like, randint, randint_like, randn, randn_like,
+    randperm,
 )
+from .cuda import get_float32_matmul_precision, set_float32_matmul_precision
 from .tensors.size import Size
 # fmt: on
 # isort: on
@@ -90,6 +95,8 @@ else:
 
 # fmt: off
 __all__ = [
+    "seed", "randint_like", "get_default_device", "get_default_dtype", "set_default_device",
+    "set_default_dtype", "get_float32_matmul_precision", "set_float32_matmul_precision",
     "nn", "optim", "utils", "distributions", "compile", "save", "load", "fit",
     "e", "inf", "nan", "pi", "dtype", "accelerator", "autograd", "cuda", "DoubleTensor",
     "FloatTensor", "LongTensor", "Size", "Tensor", "device", "bool", "float16", "float32",

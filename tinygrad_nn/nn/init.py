@@ -6,7 +6,6 @@ import math
 
 import numpy as np
 
-from ..arrays.dtypes import float64
 from ..arrays.random import Generator
 from ..errors import ShapeError
 from ..tensors import creation, sampling
@@ -63,6 +62,39 @@ def normal_(
     return tensor
 
 
+def trunc_normal_(
+    tensor: Tensor,
+    mean: float = 0.0,
+    std: float = 1.0,
+    a: float = -2.0,
+    b: float = 2.0,
+    generator: Generator | None = None,
+) -> Tensor:
+    """Normal, with each value drawn again until it lies between a and b."""
+    if not (a <= b and std > 0):
+        raise ValueError(f"trunc_normal_: needs a <= b and std > 0, not {a}, {b} and {std}")
+    low, high = (a - mean) / std, (b - mean) / std
+    likely = math.erf(high / math.sqrt(2)) - math.erf(low / math.sqrt(2)) > 2 * 0.3
+    peak = max(low, min(0, high))
+    if not likely and not (high - low) * max(abs(peak), 1) <= 1000:
+        raise ValueError(
+            f"trunc_normal_: almost no draw would be kept between {a} and {b}; bring the range "
+            f"nearer to the mean, {mean}, or narrow it"
+        )
+    pending = creation.ones_like(tensor).bool()
+    while pending.any():
+        if likely:
+            x = normal_(creation.empty_like(tensor), mean, std, generator)
+            rejected = (x < a) | (x > b)
+        else:  # Draw evenly from the range, and keep each in proportion to its density.
+            x = uniform_(creation.empty_like(tensor), a, b, generator)
+            chance = sampling.rand_like(x, generator=generator)
+            rejected = chance.log() > (peak**2 - ((x - mean) / std) ** 2) / 2
+        tensor.detach().copy_(x.where(pending, tensor.detach()))
+        pending &= rejected
+    return tensor
+
+
 def _xavier_std(tensor: Tensor, gain: float) -> float:
     return gain * math.sqrt(2 / max(sum(_fans(tensor).values()), 1))
 
@@ -113,9 +145,8 @@ def kaiming_normal_(
 def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:
     """A random matrix whose rows, or columns if they are fewer, are orthogonal, of length gain."""
     columns, rows = _fans(tensor)["fan_in"], len(tensor)
-    tall = (max(rows, columns), min(rows, columns))
-    noise = sampling.randn(tall, dtype=float64, generator=generator)
-    q, r = np.linalg.qr(noise.numpy())
+    noise = sampling.randn(rows, columns, dtype=tensor.dtype, device="cpu", generator=generator)
+    q, r = np.linalg.qr((noise.T if rows < columns else noise).double().numpy())
     q *= gain * np.sign(r.diagonal())  # QR's own choice of signs is not uniform.
     tensor.detach().copy_(creation.tensor(q.T if rows < columns else q).reshape(tensor.shape))
     return tensor

@@ -38,7 +38,7 @@ def promote(op: type[Op], inputs: Sequence[Any]) -> tuple[type[Op], list[Any], X
     arrays = [x for x in operands if type(x) not in dtypes.DEFAULTS]
     dtype = dtypes.result_type(operands) if operands else float32
     if op.floating and dtype.kind != "f":
-        dtype = float32
+        dtype = dtypes.DEFAULTS[float]
     # The result's dtype may be too narrow for an operand: uint8 for tensor(256), float16 for 1e5.
     wide = float32 if op.widens and dtype in NARROW else dtype
     if dtype.kind in "iu":
@@ -69,6 +69,9 @@ def _operand(op: type[Op], x: Any, inputs: Sequence[Any]) -> Any:
     if dtype == float64:  # NumPy's default dtype should not turn a float32 model into float64.
         operands = [t for i, t in enumerate(inputs) if op.is_operand(i)]
         beside = [t._array.dtype for t in operands if isinstance(t, TensorState)]
-        if functools.reduce(dtypes.promote, beside or [float32]) in (float32, *NARROW):
+        if functools.reduce(dtypes.promote, beside or [dtypes.DEFAULTS[float]]) in (
+            float32,
+            *NARROW,
+        ):
             dtype = float32
     return wrap(np.array(x, dtype), None, exposed())

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import numpy as np
 
-from ..arrays.devices import CPU, NAMESPACES, DeviceLike, namespace
-from ..arrays.dtypes import DType, as_dtype, float32, float64, int64
+from ..arrays.devices import CPU, NAMESPACES, DeviceLike, device, namespace
+from ..arrays.dtypes import DEFAULTS, DType, as_dtype, float32, float64, int64
 from ..arrays.namespace import XP, Array
 from ..engine.hooks import escape
 from ..engine.mode import mode
@@ -23,6 +23,30 @@ if TYPE_CHECKING:
 
 # DLPack's device types. 3 and 11 are pinned host memory, and 13 is CUDA's managed memory.
 _DLPACK_DEVICES = {1: "cpu", 2: "cuda", 3: "cpu", 11: "cpu", 13: "cuda"}
+_default_device: DeviceLike = None
+
+
+def set_default_dtype(d: DType) -> None:
+    """Choose float32 or float64 as the dtype of Python's floats, new tensors and new layers."""
+    if as_dtype(d) not in (float32, float64):
+        raise TypeError(f"set_default_dtype: needs float32 or float64, not {d}; use .to({d})")
+    escape("set_default_dtype")
+    DEFAULTS[float] = as_dtype(d)
+
+
+def get_default_dtype() -> DType:
+    return DEFAULTS[float]
+
+
+def set_default_device(device: DeviceLike) -> None:
+    """Choose where tensors and layers are made when no device is named. None is the CPU."""
+    global _default_device
+    escape("set_default_device")
+    _default_device = namespace(device).device
+
+
+def get_default_device() -> device:
+    return namespace(_default_device).device  # type: ignore[no-any-return]
 
 
 class Options(TypedDict, total=False):
@@ -45,7 +69,7 @@ def create(
 ) -> Tensor:
     """A leaf that holds `make(xp, dtype, *args)`."""
     dtype = default if dtype is None else as_dtype(dtype)
-    x = wrap(mode.run(make, namespace(device), dtype, *args))
+    x = wrap(mode.run(make, namespace(_default_device if device is None else device), dtype, *args))
     return x.requires_grad_() if requires_grad else x
 
 
@@ -68,7 +92,7 @@ def shape_of(sizes: Sequence[Any], size: Sequence[int] | None = None) -> tuple[i
 
 
 def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
-    """A copy of numbers, nested lists or an array. Python floats become float32.
+    """A copy of numbers, nested lists or an array. Python floats get the default dtype.
 
     In a list, a tensor of one element is a number, whatever its shape.
     """
@@ -88,7 +112,8 @@ def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
                 raise ShapeError("tensor: the rows of the data differ in length") from error
     if values.dtype.kind not in "biuf":
         raise TypeError(f"tensor: the data must be numbers, not {values.dtype}")
-    inferred = float32 if values.dtype == float64 and float64 not in stated else values.dtype
+    unstated = values.dtype == float64 and float64 not in stated
+    inferred = DEFAULTS[float] if unstated else values.dtype
     dtype = as_dtype(options.get("dtype") or inferred)
     if dtype.kind in "iu" and dtype != values.dtype and not hasattr(data, "__array__"):
         # Unlike a cast, this refuses a number that does not fit.
@@ -112,7 +137,7 @@ def _plain(data: Any, stated: set[DType], as_numbers: bool) -> Any:
 def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike = None) -> Tensor:
     """`tensor`, without the copy where none is needed."""
     if isinstance(data, np.ndarray) and dtype in (None, data.dtype):
-        data = from_numpy(data)
+        data, device = from_numpy(data), _default_device if device is None else device
     if isinstance(data, TensorState):
         return data.to(device, dtype)  # type: ignore[attr-defined, no-any-return]
     return tensor(data, dtype=dtype, device=device)
@@ -145,13 +170,13 @@ def is_tensor(obj: Any) -> bool:
 
 def full(size: Sequence[int], fill_value: Any, **options: Unpack[Options]) -> Tensor:
     value = fill_value.item() if hasattr(fill_value, "item") else fill_value
-    default = float32 if isinstance(value, float) else as_dtype(type(value))
+    default = DEFAULTS[float] if isinstance(value, float) else as_dtype(type(value))
     return create(lambda xp, dtype: xp.full(shape_of((size,)), value, dtype), default, **options)
 
 
 def zeros(*sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
     shape = shape_of(sizes, size)
-    return create(lambda xp, dtype: xp.zeros(shape, dtype), float32, **options)
+    return create(lambda xp, dtype: xp.zeros(shape, dtype), DEFAULTS[float], **options)
 
 
 def ones(*sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
@@ -162,7 +187,7 @@ empty = zeros  # Fresh memory from the system is zero anyway, and runs repeat.
 
 
 def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
-    return create(upload, float32, np.eye(n, m, dtype=builtins.bool), **options)
+    return create(upload, DEFAULTS[float], np.eye(n, m, dtype=builtins.bool), **options)
 
 
 def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Unpack[Options]) -> Tensor:
@@ -176,11 +201,11 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Unpack[Opt
     def make(xp: XP, dtype: DType) -> Array:
         return xp.astype(xp.arange(count, dtype=int64 if whole else float64) * step + start, dtype)
 
-    return create(make, int64 if whole else float32, **options)
+    return create(make, int64 if whole else DEFAULTS[float], **options)
 
 
 def linspace(start: float, end: float, steps: int, **options: Unpack[Options]) -> Tensor:
-    return create(upload, float32, np.linspace(float(start), float(end), steps), **options)
+    return create(upload, DEFAULTS[float], np.linspace(float(start), float(end), steps), **options)
 
 
 def zeros_like(input: Tensor, **options: Unpack[Options]) -> Tensor:

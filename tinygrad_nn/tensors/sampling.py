@@ -1,13 +1,14 @@
-"""Making tensors at random."""
+"""Making tensors at random. Each function takes the words from the stream that PyTorch's does."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from ..arrays.dtypes import DType, as_dtype, float16, float32, float64, int64
+from ..arrays.dtypes import NARROW, DType, as_dtype, finfo, float32, float64, int64
 from ..arrays.namespace import Array, Shape
 from ..arrays.random import Generator, default_generator
 from ..engine.hooks import on_host
@@ -15,22 +16,43 @@ from ..engine.state import TensorState
 from ..errors import ShapeError
 from ..ops.index import check_that
 from ..ops.writes import write
-from .creation import Options, create, like, shape_of, upload
+from .creation import Options, create, get_default_dtype, like, shape_of, upload
 
 if TYPE_CHECKING:
     from .tensor import Tensor
 
 
-def _draw(generator: Generator | None, method: str, *args: Any) -> Array:
-    return np.asarray(getattr((generator or default_generator).stream, method)(*args))
+def _draw(generator: Generator | None, method: str, shape: Shape, *args: Any) -> Array:
+    stream = (generator or default_generator).stream
+    return getattr(stream, method)(math.prod(shape), *args).reshape(shape)
 
 
-def _floats(method: str, shape: Shape, generator: Generator | None, options: Options) -> Tensor:
-    dtype: DType = as_dtype(options.get("dtype") or float32)
-    if dtype.kind != "f":
+def _uniform(
+    generator: Generator | None, shape: Shape, dtype: DType, low: float, high: float
+) -> Array:
+    values = _draw(generator, "uniform", shape, dtype, low, high).astype(dtype, copy=False)
+    if dtype in NARROW or (low, high) != (0, 1):  # Rounding can reach the end of the range.
+        values[values == dtype.type(high)] = low
+    return values
+
+
+def _normal(
+    generator: Generator | None, shape: Shape, dtype: DType, mean: float, std: float, dense: bool
+) -> Array:
+    values = _draw(generator, "normal", shape, dtype, dense)
+    if (mean, std) != (0, 1):
+        values *= std
+        values += mean
+    return values
+
+
+def _floats(
+    draw: Any, generator: Generator | None, shape: Shape, options: Options, *args: Any
+) -> Tensor:
+    dtype = as_dtype(options.get("dtype") or get_default_dtype())
+    if dtype.kind in "biu":
         raise TypeError(f"cannot draw {dtype} values from a continuous distribution; use randint")
-    values = on_host(_draw, generator, method, shape, float64 if dtype == float64 else float32)
-    return create(upload, float32, values, **options)
+    return create(upload, dtype, on_host(draw, generator, shape, dtype, *args), **options)
 
 
 def rand(
@@ -40,10 +62,7 @@ def rand(
     **options: Unpack[Options],
 ) -> Tensor:
     """Uniform on [0, 1)."""
-    x = _floats("random", shape_of(sizes, size), generator, options)
-    if x.dtype == float16:  # Rounding from float32 can reach 1.
-        x.data.clamp_(max=1 - 2**-11)
-    return x
+    return _floats(_uniform, generator, shape_of(sizes, size), options, 0.0, 1.0)
 
 
 def randn(
@@ -53,15 +72,29 @@ def randn(
     **options: Unpack[Options],
 ) -> Tensor:
     """Normal, with mean 0 and variance 1."""
-    return _floats("standard_normal", shape_of(sizes, size), generator, options)
+    return _floats(_normal, generator, shape_of(sizes, size), options, 0.0, 1.0, True)
 
 
-def rand_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
-    return rand(input.shape, **like(input, options))
+def rand_like(
+    input: Tensor, *, generator: Generator | None = None, **options: Unpack[Options]
+) -> Tensor:
+    return rand(input.shape, generator=generator, **like(input, options))
 
 
-def randn_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
-    return randn(input.shape, **like(input, options))
+def randn_like(
+    input: Tensor, *, generator: Generator | None = None, **options: Unpack[Options]
+) -> Tensor:
+    return randn(input.shape, generator=generator, **like(input, options))
+
+
+def _whole_numbers(dtype: DType) -> range:
+    """The integers that a dtype holds with none missing."""
+    if dtype.kind in "iu":
+        return range(np.iinfo(dtype).min, np.iinfo(dtype).max + 1)
+    if dtype.kind == "b":
+        return range(2)
+    most = round(2 / finfo(dtype).eps)
+    return range(-most, most + 1)
 
 
 def randint(
@@ -77,16 +110,32 @@ def randint(
         low, high, size = 0, low, high
     elif high is None:
         low, high = 0, low
-    if not isinstance(size, Sequence) or low >= high:
+    if not isinstance(size, Sequence) or int(low) >= int(high):
         raise ValueError(
             f"randint: needs low < high and a tuple of sizes, not {low}, {high}, {size}"
         )
-    values = on_host(_draw, generator, "integers", int(low), int(high), shape_of((size,)))
+    low, high, dtype = int(low), int(high), as_dtype(options.get("dtype") or int64)
+    held = _whole_numbers(dtype if dtype.kind in "biu" else int64)
+    if low not in held or high - 1 not in held:
+        raise ValueError(f"randint: {dtype} cannot hold the numbers from {low} to {high - 1}")
+    values = on_host(_draw, generator, "integers", shape_of((size,)), low, high)
     return create(upload, int64, values, **options)
 
 
+def randint_like(
+    input: Tensor,
+    low: Any = 0,
+    high: Any = None,
+    *,
+    generator: Generator | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """`randint_like(input, high)` or `randint_like(input, low, high)`."""
+    return randint(low, high, input.shape, generator=generator, **like(input, options))
+
+
 def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
-    values = on_host(_draw, generator, "permutation", *shape_of((n,)))
+    values = on_host(_draw, generator, "permutation", shape_of((n,)))
     return create(upload, int64, values, **options)
 
 
@@ -111,10 +160,14 @@ def normal(
     return x.requires_grad_(wanted)
 
 
-def bernoulli(input: Tensor, *, generator: Generator | None = None) -> Tensor:
-    """1 with the probability in each element, and otherwise 0."""
-    check_that((input >= 0) & (input <= 1), "bernoulli: probabilities must be between 0 and 1")
-    return (rand(input.shape, generator=generator, device=input.device) < input).to(input.dtype)
+def bernoulli(input: Tensor, p: Any = None, *, generator: Generator | None = None) -> Tensor:
+    """1 with the probability in each element, or with probability p, and otherwise 0."""
+    p = input if p is None else p
+    check_that((p >= 0) & (p <= 1), "bernoulli: probabilities must be between 0 and 1")
+    double = getattr(p, "dtype", float64) == float64 and not _is_version1(generator)
+    dtype = float64 if double else float32
+    marks = rand(input.shape, generator=generator, dtype=dtype, device=input.device)
+    return (marks < p).to(input.dtype)  # type: ignore[no-any-return]
 
 
 def multinomial(
@@ -132,12 +185,17 @@ def multinomial(
     needed = 1 if replacement else num_samples
     check_that((weights > 0).sum(-1) >= needed, f"multinomial: fewer than {needed} weights are > 0")
     options = like(weights, {})
-    if needed > 1:  # A race of exponential clocks, each running at its weight.
-        waits = -(1 - rand(weights.shape, generator=generator, **options)).log()
-        return (waits / weights).topk(num_samples, largest=False).indices  # type: ignore[no-any-return]
+    if needed > 1 or (num_samples == 1 and not _is_version1(generator)):
+        # A race of exponential clocks, each running at its weight.
+        speeds = weights / -(-rand(weights.shape, generator=generator, **options)).log1p()
+        return speeds.topk(needed).indices if needed > 1 else speeds.argmax(-1, keepdim=True)  # type: ignore[no-any-return]
     totals = weights.cumsum(-1)
     marks = rand(*input.shape[:-1], num_samples, generator=generator, **options) * totals[..., -1:]
     return _first_above(totals, marks)
+
+
+def _is_version1(generator: Generator | None) -> bool:
+    return (generator or default_generator).version1
 
 
 def _first_above(totals: Tensor, marks: Tensor) -> Tensor:
@@ -154,7 +212,9 @@ def _first_above(totals: Tensor, marks: Tensor) -> Tensor:
 def normal_(
     tensor: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None
 ) -> Tensor:
-    values = normal(mean, std, tensor.shape, generator=generator, **like(tensor, {}))
+    check_that(std >= 0, "normal_: std must not be negative")
+    arguments = float(mean), float(std), tensor.is_contiguous()
+    values = _floats(_normal, generator, tuple(tensor.shape), like(tensor, {}), *arguments)
     return write("normal_", tensor, values)
 
 
@@ -162,10 +222,27 @@ def uniform_(
     tensor: Tensor, a: float = 0.0, b: float = 1.0, *, generator: Generator | None = None
 ) -> Tensor:
     check_that(a <= b, f"uniform_: the range from {a} to {b} is empty")
-    values = rand(tensor.shape, generator=generator, **like(tensor, {}))
-    return write("uniform_", tensor, values * (b - a) + a)
+    values = _floats(_uniform, generator, tuple(tensor.shape), like(tensor, {}), float(a), float(b))
+    return write("uniform_", tensor, values)
 
 
 def bernoulli_(tensor: Tensor, p: Any = 0.5, *, generator: Generator | None = None) -> Tensor:
-    chances = tensor.new_zeros(tensor.shape, dtype=float32) + p
-    return write("bernoulli_", tensor, bernoulli(chances, generator=generator))
+    p = p.to(tensor.device) if isinstance(p, TensorState) else p  # type: ignore[attr-defined]
+    return write("bernoulli_", tensor, bernoulli(tensor, p, generator=generator))
+
+
+def random_(
+    tensor: Tensor,
+    low: int | None = None,
+    to: int | None = None,
+    *,
+    generator: Generator | None = None,
+) -> Tensor:
+    """Whole numbers: `random_(to)`, `random_(low, to)`, or any from 0 that the dtype holds."""
+    if low is not None or to is not None:
+        values = randint_like(tensor, low or 0, to, generator=generator)
+    else:
+        limits = 0, _whole_numbers(tensor.dtype).stop, tensor.dtype.itemsize == 8
+        drawn = on_host(_draw, generator, "integers", tuple(tensor.shape), *limits)
+        values = create(upload, int64, drawn, **like(tensor, {}))
+    return write("random_", tensor, values)

@@ -60,7 +60,7 @@ class Tensor(TensorState):
     is_sparse = False  # Even a gradient from `sparse=True` reads as an ordinary tensor.
 
     def __init__(self, *args: Any, device: devices.DeviceLike = None) -> None:
-        x = legacy.FloatTensor(*args, device=device)
+        x = legacy.legacy_constructor(creation.get_default_dtype())(*args, device=device)
         wrap(x._array, x._node, x._storage, into=self)._view = x._view
 
     # What it holds.
@@ -539,6 +539,7 @@ class Tensor(TensorState):
     normal_ = sampling.normal_
     uniform_ = sampling.uniform_
     bernoulli_ = sampling.bernoulli_
+    random_ = sampling.random_
 
 
 TensorState.tensor_type = Tensor

@@ -1,7 +1,7 @@
 """Data sets, and the loader that serves them in batches."""
 
 from .collate import default_collate
-from .dataloader import DataLoader
+from .dataloader import DataLoader, get_worker_info
 from .dataset import ConcatDataset, Dataset, IterableDataset, Subset, TensorDataset, random_split
 from .sampler import (
     BatchSampler,
@@ -16,6 +16,6 @@ from .sampler import (
 __all__ = [
     "DataLoader", "default_collate", "Dataset", "IterableDataset", "Subset", "TensorDataset",
     "random_split", "BatchSampler", "RandomSampler", "Sampler", "SequentialSampler",
-    "SubsetRandomSampler", "WeightedRandomSampler", "ConcatDataset",
+    "SubsetRandomSampler", "WeightedRandomSampler", "ConcatDataset", "get_worker_info",
 ]
 # fmt: on

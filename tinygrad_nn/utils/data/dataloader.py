@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
-from ...arrays.random import Generator
+from ...arrays.random import Generator, default_generator
 from .collate import default_collate, default_convert
 from .dataset import IterableDataset, takes_batches
-from .sampler import BatchSampler, RandomSampler, SequentialSampler
+from .sampler import BatchSampler, RandomSampler, SequentialSampler, draw_seed
 
 T = TypeVar("T", covariant=True)
 # The samplers were built from these, so a new value would be ignored, or half obeyed.
@@ -20,6 +20,7 @@ class DataLoader(Generic[T]):
 
     A data set that is held in arrays has each batch cut out of it whole. All loading happens in
     the calling thread, so the arguments about workers and pinned memory are hints with no effect.
+    As in PyTorch without workers, `worker_init_fn` is never called.
     """
 
     def __init__(
@@ -33,6 +34,8 @@ class DataLoader(Generic[T]):
         collate_fn: Callable[[Any], Any] | None = None,
         pin_memory: bool = False,
         drop_last: bool = False,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], None] | None = None,
         *,
         generator: Generator | None = None,
         prefetch_factor: int | None = None,
@@ -63,6 +66,7 @@ class DataLoader(Generic[T]):
         self.collate_fn = collate_fn or usual
         self.drop_last, self.generator = drop_last, generator
         self.num_workers, self.pin_memory = num_workers, pin_memory
+        self.timeout, self.worker_init_fn = timeout, worker_init_fn
         self._built = True
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -72,6 +76,8 @@ class DataLoader(Generic[T]):
 
     def __iter__(self) -> Iterator[Any]:
         dataset, collate = self.dataset, self.collate_fn
+        if not (self.generator or default_generator).version1:
+            draw_seed(self.generator)  # PyTorch draws one for its workers, even if it has none.
         if isinstance(dataset, IterableDataset):
             return map(collate, dataset if self.batch_sampler is None else self.batch_sampler)
         if self.batch_sampler is None:
@@ -83,3 +89,7 @@ class DataLoader(Generic[T]):
     def __len__(self) -> int:
         order: Any = self.sampler if self.batch_sampler is None else self.batch_sampler
         return len(order)
+
+
+def get_worker_info() -> None:
+    """None, which says that this is the main process: there are no workers."""

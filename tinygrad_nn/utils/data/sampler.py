@@ -6,13 +6,16 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, Generic, TypeVar
 
-from ...arrays.dtypes import float64
-from ...arrays.random import Generator
-from ...tensors.creation import tensor
+from ...arrays.dtypes import float64, int64
+from ...arrays.random import Generator, default_generator
+from ...tensors.creation import empty, tensor
 from ...tensors.sampling import multinomial, randint, randperm
 
 T = TypeVar("T", covariant=True)
-_DRAWS = 4096  # So many at a time, since a sampler may be asked for more than memory can hold.
+
+
+def draw_seed(generator: Generator | None) -> int:
+    return int(empty((), dtype=int64, device="cpu").random_(generator=generator))
 
 
 def _positive(owner: str, name: str, value: Any) -> int:
@@ -59,15 +62,23 @@ class RandomSampler(Sampler[int]):
         return len(self.data_source) if self._num_samples is None else self._num_samples
 
     def _rounds(self) -> Iterator[list[int]]:
-        n = len(self.data_source)
-        while n:
+        """The indices, a list at a time, since they may be more than memory can hold."""
+        n, left, generator = len(self.data_source), self.num_samples, self.generator
+        version1 = (generator or default_generator).version1
+        if generator is None and not version1:
+            generator = Generator().manual_seed(draw_seed(None))
+        while n and left > 0:
             if self.replacement:
-                yield randint(n, (_DRAWS,), generator=self.generator).tolist()
+                drawn = randint(n, (4096 if version1 else min(left, 32),), generator=generator)
             else:
-                yield randperm(n, generator=self.generator).tolist()
+                drawn = randperm(n, generator=generator)
+            yield drawn.tolist()[:left]
+            left -= len(drawn)
+        if self.generator and not (left or self.replacement or version1):
+            randperm(n, generator=generator)  # PyTorch ends with a shuffle that it does not use.
 
     def __iter__(self) -> Iterator[int]:
-        return itertools.islice(itertools.chain.from_iterable(self._rounds()), self.num_samples)
+        return itertools.chain.from_iterable(self._rounds())
 
     def __len__(self) -> int:
         return self.num_samples
@@ -80,7 +91,8 @@ class SubsetRandomSampler(Sampler[int]):
         self.indices, self.generator = indices, generator
 
     def __iter__(self) -> Iterator[int]:
-        return (self.indices[i] for i in randperm(len(self), generator=self.generator).tolist())
+        for i in randperm(len(self), generator=self.generator).tolist():
+            yield self.indices[i]
 
     def __len__(self) -> int:
         return len(self.indices)
