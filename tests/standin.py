@@ -400,7 +400,19 @@ def erf(x):
 
 _PRELUDE = "#define __global__\nstatic struct { unsigned x; } blockIdx, threadIdx;\n" + "".join(
     f"#define {name} __builtin_{name}\n#define {name}f __builtin_{name}f\n"
-    for name in ("sqrt", "fabs", "floor", "ceil", "rint", "exp", "log", "tanh")
+    for name in (
+        "sqrt",
+        "fabs",
+        "floor",
+        "ceil",
+        "rint",
+        "exp",
+        "log",
+        "tanh",
+        "trunc",
+        "expm1",
+        "log1p",
+    )
 )
 _LAUNCH = """
 extern "C" void launch{i}(unsigned blocks, unsigned threads, {parameters}) {{

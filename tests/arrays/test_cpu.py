@@ -291,7 +291,12 @@ def test_labels_are_counted_or_refused_as_the_reference_does(labels, ignore):
 
 
 def test_every_kernel_is_compared():
-    assert {name for name in vars(NumPy) if name[0] != "_"} == {*CASES, *APART}
+    assert {name for name in vars(NumPy) if name[0] != "_"} == {
+        *CASES,
+        *APART,
+        "address",
+        "block_size",
+    }
 
 
 def test_an_index_is_said_to_repeat_just_when_it_does():

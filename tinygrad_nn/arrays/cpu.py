@@ -28,6 +28,8 @@ def quiet_context() -> contextvars.Context:
 
 
 class NumPy(Namespace):
+    block_size = 2**15
+
     as_strided = layout.as_strided
     assign = layout.assign
     packed = layout.packed

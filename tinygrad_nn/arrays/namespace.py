@@ -14,7 +14,7 @@ from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from . import convolution, images
+from . import blocks, convolution, images
 from .dtypes import LONG, accumulator
 from .primitives import PRIMITIVES
 from .sparse import Patch, Rows, Zeroed
@@ -89,6 +89,7 @@ class Namespace:
 
     device: Any
     patch, without = Patch, Zeroed
+    block_size = 2**24  # How many values are best worked on at a time.
 
     def __init__(self, library: Any) -> None:
         self.library, self.array_type = library, library.ndarray
@@ -402,6 +403,8 @@ class Namespace:
             return sequence
         return xp.concatenate(sequence, 0).reshape(len(sequence), *sequence[0].shape)
 
+    in_blocks = blocks.in_blocks
+
     # Images, each [batch, channels, ...].
 
     sum_per_channel, scale_channels = images.sum_per_channel, images.scale_channels
@@ -443,17 +446,18 @@ class Namespace:
             total = xp.concatenate(sums, 0).reshape(rows, columns, channels, 1)
         return out, total
 
-    def bernoulli_mask(xp: XP, shape: Shape, p: float | Array, key: Sequence[Any]) -> Index:
-        """A mask that is true with probability p: a hash of each position and two random words.
+    def bernoulli_mask(xp: XP, positions: Index, p: float | Array, key: Sequence[Any]) -> Index:
+        """A mask that is true with probability p: a hash of uint32 positions and two random words.
 
-        Being plain arithmetic, it gives the same mask on every device, and fuses.
+        Being plain arithmetic, it gives the same mask on every device, and fuses. It overwrites
+        `positions`.
         """
-        bits = xp.arange(math.prod(shape), dtype=np.uint32)
+        bits = positions
         for word, factor, shift in zip(key, (0x9E3779B1, 0x85EBCA6B), (16, 13)):
             bits += word
             bits *= factor
             bits ^= bits >> shift
         bits *= 0xC2B2AE35
         if hasattr(p, "shape"):
-            return (bits < xp.astype(p, np.float64) * 2**32).reshape(shape)
-        return (bits < min(round(p * 2**32), 2**32 - 1)).reshape(shape)
+            return bits < xp.astype(p, np.float64) * 2**32
+        return bits < min(round(float(p) * 2**32), 2**32 - 1)

@@ -30,11 +30,12 @@ _TYPES = {
 }  # fmt: skip
 # {f} ends the name of a float32 function. A NaN goes through maximum, minimum and clip.
 FORMULAS = {
-    **{name: name + "{f}({0})" for name in KINDS if name != "sign"},
+    **{name: name + "{f}({0})" for name in KINDS},
     **{name: f"{{0}} {x.symbol} {{1}}" for name, x in PRIMITIVES.items() if x.symbol},
     "abs": "fabs{f}({0})",
     "assign": "{0}",
     "negative": "-{0}",
+    "sign": "{0} != {0} ? {0} : ({0} > 0) - ({0} < 0)",
     "invert": "{invert}{0}",
     "isnan": "{0} != {0}",
     "where": "{0} ? {1} : {2}",

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
-from ..arrays.dtypes import DType, float32
-from ..arrays.namespace import XP, Array, Shape
+import numpy as np
+
+from ..arrays.dtypes import float32
+from ..arrays.namespace import XP, Array, Index, Shape
 from ..arrays.random import default_generator
 from ..engine.hooks import on_host
 from ..engine.mode import mode
@@ -13,7 +16,7 @@ from ..engine.state import TensorState, wrap
 from ..errors import ShapeError
 from .apply import apply
 from .index import check_that
-from .op import Elementwise
+from .op import RealFunction
 from .transfer import cast
 from .writes import check_writable, write
 
@@ -21,41 +24,54 @@ if TYPE_CHECKING:
     from ..tensors.tensor import Tensor
 
 
-class Dropout(Elementwise):
-    """y = x·mask. The mask is 0 where x is dropped, and elsewhere a scale that keeps its mean."""
+class Dropout(RealFunction):
+    """y = x·scale where x is kept, and 0 elsewhere. The scale, 1 / (1 - p), keeps the mean."""
 
-    def forward(xp: XP, x: Array, mask: Array) -> Array:
-        return x * mask
+    def forward(xp: XP, x: Array, keep: Index, scale: Array) -> Array:
+        return x * keep * scale
 
-    def backward_x(xp: XP, grad: Array, mask: Array) -> Array:
-        return grad * mask
-
-
-def _mask(xp: XP, shape: Shape, dtype: DType, p: float | Array, key: Any) -> Array:
-    mask = xp.astype(xp.bernoulli_mask(shape, 1 - p, key), dtype)
-    mask *= 1 / (1 - p + (p == 1))  # If all are dropped, any finite scale will do.
-    return mask
+    def backward_x(xp: XP, grad: Array, keep: Index, scale: Array) -> Array:
+        return grad * keep * scale
 
 
-def _rate(p: Any, x: Tensor) -> float | Array:
-    """p as a number or, since a compiled step must not read a tensor, as an array beside x."""
-    if not isinstance(p, TensorState):
-        if not 0 <= p <= 1:
-            raise ValueError(f"dropout: p must be between 0 and 1, not {p}")
-        return float(p)
-    rate = cast(p.detach().reshape(()), float32).to(x.device)  # type: ignore[attr-defined]
-    check_that((rate >= 0) & (rate <= 1), "dropout: p must be between 0 and 1")
-    return rate._array
+def scale_for(p: Any) -> Any:
+    return 1 / (1 - p + (p == 1))  # If all are dropped, any finite scale will do.
+
+
+def _keep(xp: XP, x: Array, shape: Shape, p: float | Array, key: Any) -> Index:
+    """The mask. It is given x so that `mode.run` can tell how large the work is."""
+    positions = xp.arange(math.prod(shape), dtype=np.uint32)
+    return xp.bernoulli_mask(positions, 1 - p, key).reshape(shape)
+
+
+def dropped(x: Tensor, shape: Shape, p: Any, key: Any) -> Tensor:
+    """x under the mask of this shape that a random key gives."""
+    keep = wrap(mode.run(_keep, x._xp, x._array, shape, getattr(p, "_array", p), key))
+    return apply(Dropout, x, keep, scale_for(p))
+
+
+def rate_and_key(p: Any, x: Tensor, training: bool = True) -> tuple[Any, Any]:
+    """p, checked, and a fresh key, which is None if nothing is to be dropped.
+
+    A compiled step must not read a tensor's value, so a tensor stays one.
+    """
+    if isinstance(p, TensorState):
+        p = cast(p.detach().reshape(()), float32).to(x.device)  # type: ignore[attr-defined]
+        check_that((p >= 0) & (p <= 1), "dropout: p must be between 0 and 1")
+    elif not 0 <= p <= 1:
+        raise ValueError(f"dropout: p must be between 0 and 1, not {p}")
+    else:
+        p, training = float(p), training and p > 0
+    return p, on_host(default_generator.key) if training else None
 
 
 def _drop(x: Tensor, shape: Shape, p: Any, training: bool, inplace: bool) -> Tensor:
-    rate = _rate(p, x)
-    if not training or (type(rate) is float and rate == 0):
-        return x
-    if inplace:
+    if inplace and training and (isinstance(p, TensorState) or p):
         check_writable("dropout", x)
-    dtype, key = x.dtype if x.is_floating_point() else float32, on_host(default_generator.key)
-    y = apply(Dropout, x, wrap(mode.run(_mask, x._xp, shape, dtype, rate, key)))
+    p, key = rate_and_key(p, x, training)
+    if key is None:
+        return x
+    y = dropped(x, shape, p, key)
     return write("dropout", x, y) if inplace else y
 
 

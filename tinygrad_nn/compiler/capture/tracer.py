@@ -26,7 +26,7 @@ _PRIMITIVE = {*LIBRARY_NAMES, *MUTATES, "take", "check_range", "distinct", "args
 _PRIMITIVE.remove("minus_one_at")
 _PRIMITIVE.add("window_products")  # Its reference would copy out every window at once.
 _PRIMITIVE.add("last_writes")  # Its kernel has little to do unless an index repeats.
-_NEVER_STEPS = {"check_labels", "may_repeat", "update", "address"}
+_NEVER_STEPS = {"check_labels", "may_repeat", "update", "address", "block_size"}
 
 
 class Tracer:
@@ -142,7 +142,7 @@ class Tracing(Namespace):
     ) -> None:
         self.real, self.fuse, self.refuse = real, fuse, refuse
         self.computes = computes  # If not, the arrays that steps make have no values.
-        self.device, self.array_type = real.device, Tracer
+        self.device, self.array_type, self.block_size = real.device, Tracer, real.block_size
         self.steps: list[Step] = []
         self.label: dict[str, Any] = {}  # The section, origin and call of the next steps.
         self.refs: dict[int, tuple[Any, Ref]] = {}  # By the id of each array that we know.
@@ -293,7 +293,7 @@ class Tracing(Namespace):
     def update_rows(self, rule: Any, grad: Rows, arrays: Sequence[Tracer], numbers: Any) -> None:
         """One step, since the number of rows varies. For the fuser, the rule is traced as well."""
         self.record("update_rows", rule, grad, arrays, numbers)
-        if self.fuse and min(grad.shape) > 1:
+        if self.fuse and self.real is CPU and min(grad.shape) > 1:
             with self._inside(self.steps[-1].body):
                 total = self.zeros((2, grad.shape[1]), grad.source.dtype)
                 rule(self, total, *[x[:2] for x in arrays], *numbers)
