@@ -18,8 +18,7 @@ from hypothesis import settings
 
 import tinygrad_nn as tn
 from tests.vision import files
-from tinygrad_nn import serialization
-from tinygrad_nn.serialization import CheckpointError
+from tinygrad_nn.serialization import CheckpointError, native
 from tinygrad_nn.vision.formats import read_cifar, read_idx
 
 ODD = [None, True, -1, 0, 1, 2**63, 10**30, 0.5, float("inf"), "", "w", "F64", "\ud800", [], {}]
@@ -77,8 +76,8 @@ def test_an_altered_structure_with_a_true_checksum_is_data_or_a_checkpoint_error
         tree = encode(value, path, *rest)
         return tree if path or value is not CHECKPOINT else altered(tree, rng)
 
-    encode, refused = serialization._encode, 0
-    monkeypatch.setattr(serialization, "_encode", encode_altered)
+    encode, refused = native._encode, 0
+    monkeypatch.setattr(native, "_encode", encode_altered)
     for rng in rounds(50):  # noqa: B007
         try:
             tn.load(io.BytesIO(saved(CHECKPOINT)))
@@ -91,7 +90,7 @@ def test_dicts_in_place_of_pairs_cannot_nest_without_limit(monkeypatch):
     structure = {"dict": []}
     for _ in range(400):
         structure = {"dict": [structure]}
-    monkeypatch.setattr(serialization, "_encode", lambda *args: structure)
+    monkeypatch.setattr(native, "_encode", lambda *args: structure)
     with pytest.raises(CheckpointError, match="corrupt"):
         tn.load(io.BytesIO(saved(None)))
 

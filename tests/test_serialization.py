@@ -18,9 +18,9 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import tinygrad_nn as tn
-from tinygrad_nn import nn, serialization
+from tinygrad_nn import nn
 from tinygrad_nn.arrays.dtypes import SUPPORTED
-from tinygrad_nn.serialization import CheckpointError, load, save
+from tinygrad_nn.serialization import CheckpointError, load, native, save
 from tinygrad_nn.utils.data import DataLoader, TensorDataset
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files and signals")
@@ -137,9 +137,6 @@ def test_state_dicts_travel_to_pytorch_and_back(path):
     save_file(theirs.bfloat16().state_dict(), path)
     ours.load_state_dict(load(path))
     assert theirs.weight.tolist() == ours.weight.tolist()
-    torch.save(theirs.state_dict(), path)
-    with pytest.raises(CheckpointError, match=r"pickle.*save_file"):
-        load(path)
 
 
 def test_a_file_cut_anywhere_is_called_cut():
@@ -181,7 +178,7 @@ def test_a_header_whose_length_starts_like_a_pickle_is_read():
 
 def test_a_newer_format_is_called_newer(path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(serialization, "VERSION", 2)
+        patch.setattr(native, "VERSION", 2)
         save({}, path)
     with pytest.raises(CheckpointError, match="newer format, version 2"):
         load(path)
@@ -203,14 +200,14 @@ def test_a_dtype_that_tensors_lack_is_named():
     ],
 )
 def test_a_structure_that_save_never_writes_is_called_corrupt(monkeypatch, structure):
-    monkeypatch.setattr(serialization, "_encode", lambda *args: structure)
+    monkeypatch.setattr(native, "_encode", lambda *args: structure)
     with pytest.raises(CheckpointError, match="corrupt"):
         load(io.BytesIO(saved(None)))
 
 
 def test_whatever_nesting_can_be_saved_can_be_loaded():
     value = 1
-    for _ in range(serialization.MAX_DEPTH):
+    for _ in range(native.MAX_DEPTH):
         value = {0: value}
     assert load(io.BytesIO(saved(value))) == value
     with pytest.raises(ValueError, match="100 deep"):
@@ -227,7 +224,7 @@ def test_a_refused_save_says_why_and_leaves_the_earlier_file(path, monkeypatch):
         save({"run": {"model": nn.Linear(1, 1)}}, path)
     with pytest.raises(FileNotFoundError, match="no directory"):
         save(1, path.parent / "absent" / "x")
-    monkeypatch.setattr(serialization, "MAX_HEADER", 1000)
+    monkeypatch.setattr(native, "MAX_HEADER", 1000)
     with pytest.raises(ValueError, match="as tensors"):
         save([0.5] * 1000, path)
     assert load(path) == "earlier"

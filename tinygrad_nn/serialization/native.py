@@ -1,54 +1,35 @@
-"""Checkpoints: safetensors files whose metadata says how the tensors nest.
-
-docs/checkpoints.md describes the format. Loading a file runs none of its contents.
-"""
+"""Our own format: a safetensors file whose metadata says how the tensors nest."""
 
 from __future__ import annotations
 
 import contextlib
 import json
 import math
-import os
-import shutil
 import zlib
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Mapping
-from pathlib import Path
-from typing import IO, Any, TypeAlias
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
-import safetensors
 import safetensors.numpy
 
-from .arrays.dtypes import as_dtype
-from .arrays.namespace import Array
-from .engine.state import wrap
-from .nn.parameter import Parameter
-from .tensors.copying import copy_state, is_foreign
-from .tensors.tensor import Tensor
-
-File: TypeAlias = str | os.PathLike[str] | IO[bytes]
+from ..arrays.dtypes import as_dtype
+from ..arrays.namespace import Array
+from ..nn.parameter import Parameter
+from ..tensors.copying import copy_state, is_foreign
+from ..tensors.tensor import Tensor
+from .files import ITEM_SIZES, MALFORMED, MAX_HEADER, CheckpointError, Place, Source, typed
 
 VERSION = 1
 MAX_DEPTH = 100
-MAX_HEADER = 100_000_000  # The safetensors library opens no file with a longer one.
 _VERSION, _STRUCTURE, _CHECKSUM = (f"tinygrad_nn.{k}" for k in ("version", "structure", "crc32"))
 _DTYPES = {
-    "BOOL": "?", "U8": "u1", "I8": "i1", "I16": "<i2", "I32": "<i4", "I64": "<i8", "F16": "<f2",
-    "F32": "<f4", "F64": "<f8",
+    "BOOL": "bool", "U8": "uint8", "I8": "int8", "I16": "int16", "I32": "int32", "I64": "int64",
+    "F16": "float16", "BF16": "bfloat16", "F32": "float32", "F64": "float64",
 }  # fmt: skip
-_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
-class CheckpointError(RuntimeError, ValueError):
-    """A file that `load` cannot read. The message says why."""
-
-
-def save(obj: Any, f: File) -> None:
-    """Write tensors, arrays and plain values, nested in any dicts, lists and tuples.
-
-    A path is replaced in one step: whatever happens, it holds either the old file or the new.
-    """
+def encode(obj: Any) -> bytes:
     arrays: dict[str, Array] = {}
     structure = json.dumps(_encode(obj, (), arrays, {}), separators=(",", ":"))
     metadata = {
@@ -61,11 +42,7 @@ def save(obj: Any, f: File) -> None:
         raise ValueError(
             "save: names and plain values take over 100 MB; keep long lists as tensors"
         )
-    content = safetensors.numpy.save(arrays, metadata)
-    if isinstance(f, str | os.PathLike):
-        _replace(Path(os.path.realpath(f)), content)
-    else:
-        f.write(content)
+    return safetensors.numpy.save(arrays, metadata)
 
 
 def _encode(
@@ -125,114 +102,61 @@ def _checksum(structure: str, arrays: dict[str, Array]) -> str:
     return f"{crc:08x}"
 
 
-def _replace(path: Path, content: bytes) -> None:
-    if path.exists() and not path.is_file():  # A pipe or a device must stay what it is.
-        path.write_bytes(content)
-        return
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"save: there is no directory {path.parent}; create it first")
-    draft = path.with_name(f".{os.urandom(8).hex()}.saving")
+def read(source: Source, place: Place) -> Any:
     try:
-        with open(draft, "xb") as file:
-            if path.exists():
-                shutil.copymode(path, draft)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def load(f: File, map_location: Any = None, *, weights_only: bool | None = None) -> Any:
-    """Read what `save` wrote, or any other safetensors file as a dict of tensors.
-
-    Tensors arrive on the CPU unless `map_location` names a device, maps "cpu" to one, or is a
-    function `(tensor, "cpu") -> tensor`. Only data is ever read, whatever `weights_only` says.
-    """
-    named = isinstance(f, str | os.PathLike)
-
-    def place(array: Array) -> Tensor:
-        x, where = wrap(array), map_location
-        if callable(where):
-            where = where(x, "cpu")
-        return x.to(where.get("cpu") if isinstance(where, Mapping) else where)
-
-    try:
-        structure, arrays = _parse(_read(f))
-        return _decode(structure, arrays, {}, place, 0)
-    except CheckpointError as error:
-        raise CheckpointError(f"load: {f if named else 'the file'} {error}") from error.__cause__
-
-
-def _read(f: File) -> bytes:
-    """All of a file, unless its first bytes show that it is of no use."""
-    if isinstance(f, str | os.PathLike):
-        # A buffer would cost a copy of the file, but without one a pipe gives short reads.
-        with open(f, "rb", buffering=0 if os.path.isfile(f) else -1) as file:
-            return _read(file)
-    start = f.read(9)
-    if start[8:] not in b"{" or int.from_bytes(start[:8], "little") > MAX_HEADER:
-        if start.startswith((b"PK\x03\x04", b"\x80")):
-            raise CheckpointError(
-                "is a pickle, or a zip of one as torch.save writes, and a pickle can run code. "
-                "Convert it in PyTorch: safetensors.torch.save_file(state_dict, path)"
-            )
-        raise CheckpointError("is corrupt, or is not a safetensors file")
-    if not f.seekable():
-        return start + f.read()
-    f.seek(-len(start), os.SEEK_CUR)  # Joining the two parts would copy the file.
-    return f.read()
-
-
-def _parse(content: bytes) -> tuple[Any, dict[str, Array]]:
-    """A file's structure and its arrays."""
-    end = 8 + int.from_bytes(content[:8], "little")
-    try:
-        _check_length(content, end)
-        header = json.loads(content[8:end])
-        metadata = header.pop("__metadata__", None) or {}
-        if int(metadata.get(_VERSION, 0)) > VERSION:
-            raise CheckpointError(
-                f"is in a newer format, version {metadata[_VERSION]}, and this tinygrad_nn reads "
-                f"up to version {VERSION}; upgrade it"
-            )
-        _check_length(
-            content, end + max((x["data_offsets"][1] for x in header.values()), default=0)
-        )
-        entries = safetensors.deserialize(content)  # type: ignore[no-untyped-call]
-        arrays = {name: _array(name, **entry) for name, entry in entries}
-        if not {_VERSION, _STRUCTURE, _CHECKSUM} & metadata.keys():
-            return {"dict": [[name, {"tensor": name}] for name in header]}, arrays
-        if _checksum(metadata[_STRUCTURE], arrays) != metadata[_CHECKSUM]:
-            raise CheckpointError("is corrupt: its contents do not match their checksum")
-        return json.loads(metadata[_STRUCTURE]), arrays
+        structure, arrays = _parse(source)
     except CheckpointError:
         raise
-    except (*_MALFORMED, safetensors.SafetensorError) as error:
+    except MALFORMED as error:
         raise CheckpointError(f"is corrupt: its header cannot be read ({error})") from error
+    return _decode(structure, arrays, {}, place, 0)
 
 
-def _check_length(content: bytes, needed: int) -> None:
-    if len(content) < needed:
+def _parse(source: Source) -> tuple[Any, dict[str, Array]]:
+    """A file's structure and its arrays. The library's readers would hold the file twice."""
+    header = json.loads(source.read(int.from_bytes(source.read(8), "little")).decode())
+    metadata = header.pop("__metadata__", None) or {}
+    if int(metadata.get(_VERSION, 0)) > VERSION:
         raise CheckpointError(
-            f"is cut short: it has {len(content)} bytes of at least {needed}; copy or save it again"
+            f"is in a newer format, version {metadata[_VERSION]}, and this tinygrad_nn reads "
+            f"up to version {VERSION}; upgrade it"
         )
+    entries = sorted(header.items(), key=lambda item: item[1]["data_offsets"])
+    start, end = source.file.tell(), 0
+    for name, entry in entries:
+        end = _end_of(name, entry, end)
+    source.check_reaches(start + end)
+    if start + end < source.end:
+        raise CheckpointError("is corrupt: it goes on after its last tensor")
+    arrays = {}
+    for name, entry in entries:
+        first, last = entry["data_offsets"]
+        raw = source.take(start + first, last - first)
+        arrays[name] = typed(raw, _DTYPES[entry["dtype"]]).reshape(entry["shape"])
+    if not {_VERSION, _STRUCTURE, _CHECKSUM} & metadata.keys():
+        return {"dict": [[name, {"tensor": name}] for name in header]}, arrays
+    if source.map is None and _checksum(metadata[_STRUCTURE], arrays) != metadata[_CHECKSUM]:
+        raise CheckpointError("is corrupt: its contents do not match their checksum")
+    return json.loads(metadata[_STRUCTURE]), arrays
 
 
-def _array(name: str, dtype: str, shape: list[int], data: bytearray) -> Array:
-    if dtype == "BF16":  # The upper half of a float32.
-        return (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32).reshape(shape)
+def _end_of(name: str, entry: dict[str, Any], start: int) -> int:
+    """Where a tensor's bytes end. They must start where those before them ended."""
+    dtype, shape = entry["dtype"], entry["shape"]
     if dtype not in _DTYPES:
         raise CheckpointError(f"holds {name!r} as {dtype}, a dtype that tensors cannot have")
-    return np.frombuffer(data, as_dtype(_DTYPES[dtype])).reshape(shape)
+    if type(shape) is list and len(shape) <= 64 and all(type(n) is int and n >= 0 for n in shape):
+        end: int = start + math.prod(shape) * ITEM_SIZES[_DTYPES[dtype]]
+        if entry["data_offsets"] == [start, end]:
+            return end
+    raise CheckpointError(f"is corrupt: the shape of {name!r} does not fit its bytes")
 
 
 def _decode(
     node: Any,
     arrays: dict[str, Array],
     tensors: dict[str, Tensor],
-    place: Callable[..., Tensor],
+    place: Place,
     depth: int,
 ) -> Any:
     """The inverse of `_encode`. Each array is handed out once; `tensors` has those that were."""
@@ -241,7 +165,7 @@ def _decode(
         return _decode(child, arrays, tensors, place, depth + levels)
 
     def tensor(name: str, trained: bool) -> Tensor:
-        x = place(arrays.pop(name)).requires_grad_(trained)
+        x = place(arrays.pop(name), "cpu").requires_grad_(trained)
         tensors[name] = Parameter(x, trained) if node.get("class") == "Parameter" else x
         return tensors[name]
 
