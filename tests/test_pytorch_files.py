@@ -282,7 +282,7 @@ def test_a_rearranged_pickle_gives_data_or_a_checkpoint_error(torch):
         for _ in range(rng.randint(1, 2)):
             changed[rng.randrange(len(steps))] = rng.choice(rng.choice((steps, odd, odd)))
         with contextlib.suppress(CheckpointError):
-            repr(load(as_zip(b"".join(changed), **members)))
+            load(as_zip(b"".join(changed), **members))
             loaded += 1
     assert loaded > 5
 

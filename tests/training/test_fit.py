@@ -66,7 +66,7 @@ def keyboard():
 
 @pytest.mark.parametrize("every", ["epoch", "step"])
 def test_it_equals_the_loop_written_by_hand(device, every):
-    model, optimizer, train, _ = task(device=device)
+    model, optimizer, train, held_out = task(device=device)
     schedule, losses = lr_scheduler.ExponentialLR(optimizer, 0.9), []
     for _ in range(2):
         total = 0
@@ -82,6 +82,7 @@ def test_it_equals_the_loop_written_by_hand(device, every):
         if every == "epoch":
             schedule.step()
         losses.append(total / 52)
+        list(held_out)  # As in PyTorch, each pass of any loader draws a seed.
 
     twin, optimizer, *loaders = task(device=device)
     schedule = lr_scheduler.ExponentialLR(optimizer, 0.9)

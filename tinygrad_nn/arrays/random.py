@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import json
 import os
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from .devices import DeviceLike
-
-if TYPE_CHECKING:
-    from .streams import Stream
+from .streams import Stream, Twister, Version1, restore, unpack
 
 
 class Generator:
@@ -35,9 +33,7 @@ class Generator:
 
     @property
     def stream(self) -> Stream:
-        if self._stream is None:
-            from .streams import Twister  # Importing numpy.random is slow, so wait for a draw.
-
+        if self._stream is None:  # Importing numpy.random is slow, so wait for the first draw.
             self._stream = Twister(self._seed)
         return self._stream
 
@@ -51,15 +47,13 @@ class Generator:
 
     def set_state(self, state: Any) -> Self:
         """Go back to what `get_state` returned, here or on PyTorch's CPU."""
-        from . import streams
-
         try:
-            seed, saved = json.loads(state) if isinstance(state, str) else streams.unpack(state)
-            stream = streams.restore(saved)
+            seed, saved = json.loads(state) if isinstance(state, str) else unpack(state)
+            stream = restore(saved)
         except (TypeError, ValueError, LookupError, OverflowError) as error:
             raise ValueError("set_state: this is not a state that get_state returned") from error
         self._seed, self._stream = seed, stream
-        self.version1 = isinstance(stream, streams.Version1)
+        self.version1 = isinstance(stream, Version1)
         return self
 
 

@@ -73,6 +73,8 @@ class Machine:
     def readline(self) -> bytes:
         line = self.source.file.readline(1000)
         self.length += len(line)
+        if b"\\" in line:
+            raise ValueError("no name or number has an escape")
         return line
 
     def run(self) -> Any:
