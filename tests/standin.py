@@ -486,7 +486,7 @@ _FUNCTIONS += (concatenate, copyto, broadcast_to, may_share_memory, from_dlpack,
 _FUNCTIONS += (RawKernel,)
 _METHODS = {
     **{f: _kernel(f, "axis dtype out keepdims") for f in ("sum", "prod")},
-    "cumsum": _kernel("cumsum", "axis dtype out"),
+    **{f: _kernel(f, "axis dtype out") for f in ("cumsum", "cumprod")},
     "argsort": _kernel("argsort", "axis kind"),
     "nonzero": _kernel("nonzero", waits=True),
     "clip": clip,

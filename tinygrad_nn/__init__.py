@@ -27,24 +27,31 @@ from .tensors.creation import (
 )
 from .tensors.legacy import BoolTensor, ByteTensor, DoubleTensor, FloatTensor, IntTensor, LongTensor
 from .engine.mode import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
-from .ops.composed import addcdiv, addcmul, clamp_min, hstack, lerp, unflatten, vstack
-from .ops.diagonals import diag, tril, triu
-from .ops.einsum import einsum
+from .ops.additions import index_add, scatter_add
+from .ops.composed import (
+    addcdiv, addcmul, broadcast_tensors, broadcast_to, clamp_min, diff, hstack, lerp, masked_select,
+    nan_to_num, narrow, tile, unflatten, vstack,
+)
+from .ops.diagonals import diag, diagonal, trace, tril, triu
+from .ops.distances import cdist
+from .ops.einsum import einsum, tensordot
 from .ops.elementwise import (
     abs, add, ceil, clamp, div, floor, floor_divide, masked_fill, maximum, minimum, mul, neg, pow,
     reciprocal, relu, remainder, round, rsqrt, sign, sqrt, square, sub, where,
 )
-from .ops.index import gather, index_select, nonzero, scatter
+from .ops.index import gather, index_select, nonzero, scatter, take_along_dim
 from .ops.linalg import bmm, dot, matmul, mm, mv, outer
 from .ops.logic import (
     allclose, eq, equal, ge, gt, isclose, isfinite, isinf, isnan, le, logical_and, logical_not,
-    logical_or, lt, ne,
+    logical_or, lt, ne, bitwise_and, bitwise_not, bitwise_or,
 )
-from .ops.order import argsort, bincount, histogram, sort, topk, unique
+from .ops.matrices import det, inverse
+from .ops.order import argsort, bincount, histc, histogram, median, sort, topk, unique
 from .ops.reduce import (
     all, amax, amin, any, argmax, argmin, cumsum, logsumexp, max, mean, min, norm, prod, std, sum,
-    var,
+    var, count_nonzero, cumprod,
 )
+from .ops.search import bucketize, searchsorted
 from .ops.shape import (
     cat, chunk, clone, flatten, flip, movedim, permute, ravel, repeat_interleave, reshape, roll,
     split, squeeze, stack, t, transpose, unbind, unsqueeze,
@@ -52,7 +59,7 @@ from .ops.shape import (
 from .ops.softmax import log_softmax, softmax
 from .ops.transcendental import (
     acos, asin, atan, cos, cosh, erf, exp, expm1, log, log1p, log2, log10, sigmoid, sin, sinh, tan,
-    tanh,
+    tanh, atan2, logaddexp,
 )
 from .tensors.printing import set_printoptions
 from .tensors.sampling import (
@@ -66,7 +73,8 @@ from .tensors.size import Size
 
 __version__ = "0.1.0"
 
-half, float, double, int, long = float16, float32, float64, int32, int64
+half, float, double, short, int, long = float16, float32, float64, int16, int32, int64
+multiply, divide, subtract, arcsin, arccos, arctan = mul, div, sub, asin, acos, atan
 clip, concat, concatenate, swapaxes = clamp, cat, cat, transpose
 numel, detach = Tensor.numel, Tensor.detach
 
@@ -75,15 +83,18 @@ if TYPE_CHECKING:
     from . import backends as backends
     from . import distributions, utils
     from . import func as func
+    from . import linalg as linalg
     from . import random as random
     from .compiler import compile
     from .serialization import load, save
+    from .tensors.legacy import range as range
     from .training import fit
 else:
     _HOMES = {"compile": "compiler", "fit": "training"}
+    _HOMES["range"] = "tensors.legacy"  # Not in `__all__`, where it would hide Python's.
     _HOMES["load"] = _HOMES["save"] = "serialization"
     _MODULES = ("distributed", "distributions", "estimators", "study", "testing", "utils", "vision")
-    _MODULES += ("backends", "func", "random")
+    _MODULES += ("backends", "func", "linalg", "random")
 
     def __getattr__(name):
         if name in _HOMES:
@@ -120,6 +131,11 @@ __all__ = [
     "randperm", "half", "float", "double", "int", "long", "clip", "concat", "swapaxes",
     "numel", "detach", "addcdiv", "addcmul", "hstack", "lerp", "unflatten", "vstack",
     "BoolTensor", "ByteTensor", "IntTensor", "finfo", "iinfo", "concatenate", "clamp_min",
+    "short", "multiply", "divide", "subtract", "arccos", "arcsin", "arctan", "atan2", "nan_to_num",
+    "cumprod", "median", "count_nonzero", "diff", "diagonal", "trace", "tile", "narrow",
+    "masked_select", "take_along_dim", "index_add", "scatter_add", "bucketize", "searchsorted",
+    "cdist", "tensordot", "histc", "logaddexp", "broadcast_to", "broadcast_tensors", "bitwise_and",
+    "bitwise_or", "bitwise_not", "det", "inverse",
     "bincount",
 ]
 # fmt: on

@@ -8,6 +8,10 @@ class ShapeError(RuntimeError, ValueError):
     """Shapes that do not fit. PyTorch raises RuntimeError for these and NumPy ValueError."""
 
 
+class LinAlgError(RuntimeError, ValueError):
+    """A matrix that cannot be inverted or factored."""
+
+
 class CompileWarning(UserWarning):
     """A compiled function runs eagerly. The message says why."""
 

@@ -17,6 +17,7 @@ from tests.ops.test_table import every
 
 # These warn and run eagerly: a shape depends on the values, or the values leave the device.
 EAGER = {"Tensor.__getitem__/mask", "Tensor.__setitem__/mask", "Tensor.cpu", "repeat_interleave"}
+EAGER.add("masked_select")
 
 
 def check(row, case, fuse, device="cpu"):

@@ -149,6 +149,8 @@ class Row(NamedTuple):
         if owner == "Tensor":
             x = args[0].clone() if is_in_place(name) else args[0]
             return getattr(x, name)(*args[1:], **keywords)
+        if owner == "linalg":
+            return getattr(framework.linalg, name)(*args, **keywords)
         return getattr(framework.nn.functional if owner else framework, name)(*args, **keywords)
 
 

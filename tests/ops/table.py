@@ -131,6 +131,9 @@ PRIMITIVES = [
     Row("asin", unary(*UNIT), np.arcsin),
     Row("acos", unary(*UNIT), np.arccos),
     Row("atan", unary(), np.arctan),
+    Row("atan2", binary(), np.arctan2),
+    Row("logaddexp", binary(), np.logaddexp),
+    Row("nan_to_num", unary(), np.nan_to_num),
     Row("sinh", unary(), np.sinh),
     Row("cosh", unary(), np.cosh),
     Row("tanh", unary(), np.tanh),
@@ -228,6 +231,10 @@ REDUCTIONS = [
     Row("min/dim", along_dim(1, True), lambda *a: (reduced(np.min)(*a), reduced(np.argmin)(*a))),
     Row("logsumexp", over_dims(1), lambda x, **k: np.log(reduced(np.sum)(np.exp(x), **k))),
     Row("cumsum", along_dim(), lambda x, dim: np.cumsum(x, dim).reshape(x.shape)),
+    Row("cumprod", along_dim(), lambda x, dim: np.cumprod(x, dim).reshape(x.shape)),
+    Row("diff", lambda d: (x := d.array(d.shape(1)), d.one_of(1, 2, 0), d.dim(x)), np.diff),
+    Row("median", whole(1), lambda x: np.quantile(x, 0.5, method="lower")),
+    Row("median/dim", along_dim(1, True)),
     Row("softmax", along_dim(), softmax),
     Row("log_softmax", along_dim(), lambda x, dim: np.log(softmax(x, dim))),
     Row("sort", lambda d: (*along_dim()(d), d.flag())),
@@ -261,6 +268,46 @@ def equation(d):
     return text, *product(*text.partition("->")[0].replace("...", "xy").split(","))(d)
 
 
+def contracted(d):
+    dims, *terms = d.one_of((1, "ij", "jk"), (0, "i", "j"), (([2, 0], [0, -1]), "ijk", "kli"))
+    return *product(*terms)(d), dims
+
+
+def points(d):
+    batch, (n, m, width) = d.one_of((), d.shape(1, 1)), d.shape(3, 3, 1)
+    a, b = d.array((*batch, n, width)), d.array((*d.within(batch), m, width))
+    return a, b, *d.one_of((2.0,), (2.0, "use_mm_for_euclid_dist"), (1.0,), (3.0,), (math.inf,))
+
+
+def invertible(d):
+    """Each diagonal element outweighs the rest of its row."""
+    batch, n = d.one_of((), d.shape(1, 2)), d.side()
+    x = d.array((*batch, n, n), -1 / (n + 1), 1 / (n + 1))
+    x += 1.5 * np.eye(n)
+    return x
+
+
+def square(d):
+    (x := invertible(d))[..., :1, :] *= d.one_of(1, -1)
+    return (x,)
+
+
+def system(d):
+    *batch, n, _ = (a := invertible(d)).shape
+    return a, d.array(d.one_of((*batch, n, d.side()), (n,), (*batch, n), (2, *batch, n, 1)))
+
+
+def cholesky(T, x, upper):
+    return T.linalg.cholesky(x / 2 + x.mT / 2, upper=upper)  # Its gradient is for a symmetric x.
+
+
+def matrix_norm(d):
+    x = d.array(d.shape(2, 3, 1))
+    dims = tuple(d.permutation(x.ndim)[:2])
+    choices = (1, dims), ("fro", dims), (-math.inf, dims), (3, -1), (None, None)
+    return x, *d.one_of(*choices), d.flag()
+
+
 PRODUCTS = [
     Row("matmul", matrices, np.matmul),
     Row("Tensor.__rmatmul__", lambda d: matrices(d)[::-1], lambda b, a: a @ b),
@@ -270,6 +317,14 @@ PRODUCTS = [
     Row("dot", product("i", "i"), np.dot),
     Row("outer", product("i", "j"), np.outer),
     Row("einsum", equation, np.einsum),
+    Row("tensordot", contracted, np.tensordot),
+    Row("cdist", points),
+    Row("inverse", square, np.linalg.inv),
+    Row("det", square, np.linalg.det),
+    Row("linalg.slogdet", square, np.linalg.slogdet),
+    Row("linalg.solve", system),
+    Row("linalg.cholesky", lambda d: (invertible(d), d.flag()), function=cholesky),
+    Row("linalg.norm", matrix_norm, np.linalg.norm),
 ]
 
 # Shapes.
@@ -341,6 +396,17 @@ def unflattened(d):
     return x, (dim := d.dim(x)), d.one_of((1, x.shape[dim]), (x.shape[dim], 1, 1))
 
 
+def diagonals(d):
+    x = d.array(d.shape(2))
+    a, b = d.permutation(x.ndim)[:2]
+    return x, d.one_of(0, 1, -1, 5), a, b - x.ndim
+
+
+def narrowed(d):
+    x = d.array(d.shape(1, 3, 2))
+    return x, d.dim(x), *d.one_of((1, 1), (0, 2), (-2, 2), (2, 0))
+
+
 SHAPES = [
     Row("clone", unary(), np.array),
     Row("Tensor.contiguous", unary(), np.array),
@@ -366,6 +432,12 @@ SHAPES = [
         lambda d: (d.array(), d.one_of((2, 1, 2), (1, 1, 1), (2, 1, 0, 3))),
         np.tile,
     ),
+    Row("tile", lambda d: (d.array(), d.one_of((2,), (2, 1, 2), (0, 3))), np.tile),
+    Row("broadcast_to", expanded, np.broadcast_to),
+    Row("broadcast_tensors", binary(), np.broadcast_arrays),
+    Row("narrow", narrowed),
+    Row("diagonal", diagonals, np.diagonal),
+    Row("trace", product("ij"), np.trace),
     Row("repeat_interleave", interleaved, np.repeat),
     Row("cat", joined, np.concatenate),
     Row("stack", stacked, np.stack),
@@ -476,6 +548,35 @@ def selected(d):
     return x, (dim := d.dim(x)), d.integers((d.side(),), 0, x.shape[dim])
 
 
+def taken(d):
+    x = d.array(d.shape(1, 3, 1))
+    shape, dim = [d.one_of(n, 1) for n in x.shape], d.dim(x)
+    shape[dim] = d.side()
+    return x, d.integers(shape, -x.shape[dim], x.shape[dim]), dim
+
+
+def added_slices(d):
+    x, dim, index = selected(d)
+    return x, dim, index, d.array(x.take(index, dim).shape), {"alpha": d.one_of(1, -0.5)}
+
+
+def scatter_add_slices(T, x, dim, index, src, alpha):
+    """An index that is expanded from a vector, as a graph network's is."""
+    line = index.reshape(len(index), *[1] * (x.ndim - 1 - dim % x.ndim))
+    return x.scatter_add(dim, line.expand_as(src), src)
+
+
+def accumulated(d):
+    x = d.array(d.shape(1, 3, 1))
+    index = tuple(d.integers((3,), -n, n) for n in x.shape[: d.one_of(1, 2)])
+    return x, index, d.array(d.within(x[index].shape)), True
+
+
+def add_at(x, index, values, accumulate):
+    np.add.at(x := x.copy(), index, np.broadcast_to(values, x[index].shape))
+    return x
+
+
 def put_along(x, dim, index, src):
     np.put_along_axis(x := x.copy(), index, src, dim)
     return x
@@ -500,6 +601,11 @@ INDEXING = [
     Row("scatter", scattered, put_along),
     Row("scatter/repeats", repeated_scatter, in_torch=False),
     Row("index_select", selected, lambda x, dim, index: x.take(index, dim)),
+    Row("take_along_dim", taken, np.take_along_axis),
+    Row("masked_select", lambda d: (x := d.array(), d.mask(d.within(x.shape)))),
+    Row("index_add", added_slices),
+    Row("scatter_add", repeated_scatter),
+    Row("scatter_add/slices", added_slices, function=scatter_add_slices),
 ]
 
 # In place. Each row writes to a clone.
@@ -523,6 +629,8 @@ IN_PLACE = [
     *map(in_place, ("clamp", "neg", "abs", "sqrt", "exp", "log", "tanh", "sigmoid", "relu")),
     *map(in_place, ("floor", "round", "masked_fill", "scatter", "tril", "triu")),
     *map(in_place, ("sign", "lerp", "addcmul", "addcdiv")),
+    *map(in_place, ("index_add", "scatter_add", "squeeze", "unsqueeze")),
+    Row("Tensor.index_put_", accumulated, add_at),
     Row("Tensor.copy_", lambda d: (x := d.array(), d.array(d.within(x.shape))), overwritten),
     Row("Tensor.fill_", lambda d: (d.array(), d.one_of(1.5, d.array(()))), overwritten),
     Row("Tensor.zero_", unary(), overwritten),

@@ -83,6 +83,8 @@ WITHOUT_A_ROW = """
     logical_not logical_or all any argmax argmin argsort nonzero histogram unique one_hot size dim
     numel nelement is_floating_point is_contiguous requires_grad_ detach detach_ retain_grad
     register_hook backward item tolist numpy half float cuda byte int long bool
+    short count_nonzero bucketize searchsorted histc bitwise_and bitwise_or bitwise_not element_size
+    data_ptr stride storage_offset new_empty
     finfo iinfo bincount ndimension
 """
 OPERATORS = "add sub mul truediv floordiv mod pow matmul"
@@ -120,4 +122,5 @@ def test_every_op_with_a_rule_is_reached_by_a_row(cuda):
             case = row.example()
             device = cuda if row.op == "Tensor.cpu" else "cpu"
             outputs_and_gradients(tn, case, [to_tensor(a, tn.float32, device) for a in case.arrays])
-    assert {op.__name__ for op in our_ops() if op.rules} - reached == {"Write"}  # Unwatched only.
+    # One runs only when unwatched, and the other only for the second derivative of det.
+    assert {op.__name__ for op in our_ops() if op.rules} - reached == {"Write", "Cofactors"}

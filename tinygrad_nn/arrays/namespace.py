@@ -14,7 +14,7 @@ from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from . import blocks, convolution, images
+from . import blocks, convolution, images, lapack
 from .dtypes import LONG, accumulator
 from .primitives import PRIMITIVES
 from .sparse import Patch, Rows, Zeroed
@@ -28,7 +28,16 @@ Axes: TypeAlias = tuple[int, ...]
 
 REDUCTIONS = ("sum", "prod", "max", "min", "any", "all", "argmax", "argmin")
 CREATION = ("empty", "empty_like", "zeros", "zeros_like", "full", "arange")
-OTHERS = ("matmul", "concatenate", "cumsum", "nonzero", "unique", "searchsorted")
+OTHERS = (
+    "matmul",
+    "concatenate",
+    "cumsum",
+    "cumprod",
+    "nonzero",
+    "unique",
+    "searchsorted",
+    "linalg",
+)
 LIBRARY_NAMES = (*PRIMITIVES, *REDUCTIONS, *CREATION, *OTHERS, "broadcast_to")
 
 # erf x = tanh(x·P(x²)): a minimax fit on [0, 4.2], with a relative error under 1e-7.
@@ -286,6 +295,11 @@ class Namespace:
 
     def cumsum(xp: XP, x: Array, axis: int) -> Array:
         return x.cumsum(axis, accumulator(x.dtype, x.shape[axis])).astype(x.dtype, copy=False)
+
+    def cumprod(xp: XP, x: Array, axis: int) -> Array:
+        return x.cumprod(axis, accumulator(x.dtype, LONG + 1)).astype(x.dtype, copy=False)
+
+    linalg = lapack.linalg
 
     def matrix_product(xp: XP, a: Array, b: Array) -> Array:
         """a @ b. With nothing to sum over, as for one feature, broadcasting is faster."""

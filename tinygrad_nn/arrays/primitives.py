@@ -11,7 +11,7 @@ class Primitive(NamedTuple):
     is_series: bool = False  # Whether a kernel computes it by a series, which is for float32 only.
 
 
-_UNFUSED = "log2 log10 sin cos tan arcsin arccos arctan sinh cosh"
+_UNFUSED = "log2 log10 sin cos tan arcsin arccos arctan arctan2 sinh cosh logaddexp"
 PRIMITIVES = {
     "add": Primitive("fiu", "+", "add"),
     "subtract": Primitive("fiu", "-", "sub"),

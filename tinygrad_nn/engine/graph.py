@@ -66,6 +66,13 @@ class Node:
     def next_functions(self) -> tuple[tuple[Node | None, int], ...]:
         return tuple((parent, 0) for parent in self.parents)
 
+    @property
+    def variable(self) -> Any:
+        """A leaf's tensor, while it lives."""
+        if self.parents:
+            raise AttributeError(f"{self!r} is not a leaf, so it has no variable")
+        return self.owner()
+
     def __repr__(self) -> str:
         return f"<{self.name}Backward>"
 

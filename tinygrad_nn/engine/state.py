@@ -59,6 +59,7 @@ class Storage:
     exposed = 0  # How many outside arrays, such as `numpy()` gives, can write to it unseen.
     aliased = False  # Whether a second tensor has been made on it.
     laid_out = False  # Whether its layout is the one that the user sees; see `views.lay_out`.
+    origin: Array = None  # The array of which the first view was made.
     copies_of_view: list[weakref.ref[Storage]] | None = None  # See `views.note_copy_of_view`.
     original: Storage | None = None
 

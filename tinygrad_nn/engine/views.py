@@ -20,7 +20,7 @@ class View:
     __slots__ = ("base", "base_node", "make", "index", "previous", "tracked")
 
     def __init__(self, source: Tensor, make: Callable[[Tensor], Tensor], index: Any) -> None:
-        self.make, self.index = make, index  # The view is make(source), and source[index] if given.
+        self.make, self.index = make, index  # It is make(source). A slice has (shape, index).
         self.previous = previous = source._view
         self.base: Tensor = source if previous is None else previous.base
         self.base_node = self.base._node

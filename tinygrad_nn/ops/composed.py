@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import math
+import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Never
 
+import numpy as np
+
+from ..arrays.dtypes import finfo
 from ..errors import ShapeError
-from .arguments import axis_of, refuse_leading_factor
-from .elementwise import Operand, add, clamp, promoted
+from .arguments import axis_of, numpy_names, refuse_leading_factor, sizes_of
+from .elementwise import Operand, add, checked_mask, clamp, promoted
 from .precision import in_float32
-from .shape import cat, checked_tensors, reshape
+from .shape import along, cat, checked_tensors, expand, repeat, reshape
 from .views import strided
 
 if TYPE_CHECKING:
@@ -44,6 +49,78 @@ def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
 
 def clamp_min(input: Tensor, min: Operand) -> Tensor:
     return clamp(input, min)
+
+
+def nan_to_num(
+    input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> Tensor:
+    """input, with numbers in place of NaN and ±inf: by default 0, and the dtype's limits."""
+    if not input.is_floating_point():
+        return input.clone()
+    largest = finfo(input.dtype).max
+    y = input.masked_fill(input.isnan(), nan or 0)
+    y = y.masked_fill(input == math.inf, largest if posinf is None else posinf)
+    return y.masked_fill(input == -math.inf, -largest if neginf is None else neginf)
+
+
+@numpy_names
+@in_float32
+def diff(
+    input: Tensor,
+    n: int = 1,
+    dim: int = -1,
+    prepend: Tensor | None = None,
+    append: Tensor | None = None,
+) -> Tensor:
+    """y[i] = x[i + 1] - x[i] along `dim`, taken n times. Of bools, whether they differ."""
+    if n < 0 or not input.ndim:
+        raise ValueError(f"diff: needs an axis and n >= 0, not shape {tuple(input.shape)} and {n}")
+    axis, parts = axis_of("diff", dim, input.ndim), (prepend, input, append)
+    if not n:
+        return input.clone()
+    x = input if prepend is append is None else cat([x for x in parts if x is not None], axis)
+    for _ in range(min(n, x.size(axis) + 1)):
+        after, before = x[along(axis, slice(1, None))], x[along(axis, slice(-1))]
+        x = after ^ before if x.dtype.kind == "b" else after - before
+    return x
+
+
+def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
+    return expand(input, size)
+
+
+def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
+    """Views of the tensors, all in the shape that they broadcast to."""
+    shapes = [tuple(x.shape) for x in tensors and checked_tensors("broadcast_tensors", tensors)]
+    try:
+        shape = np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise ShapeError(
+            f"cannot broadcast shapes {shapes}. Counted from the right, sizes must be equal or 1."
+        ) from None
+    return tuple([expand(x, shape) for x in tensors])
+
+
+def tile(input: Tensor, *counts: int | Sequence[int], dims: Sequence[int] | None = None) -> Tensor:
+    """`repeat`, where the first axes may go without a count."""
+    given = sizes_of(counts if dims is None else dims)
+    return repeat(input, (1,) * (input.ndim - len(given)) + given)
+
+
+@numpy_names
+def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
+    """A view of `length` places along an axis."""
+    n, start = input.size(dim), operator.index(start)
+    first = start + n if start < 0 else start
+    if not 0 <= first <= first + length <= n:
+        raise ShapeError(f"narrow: {length} places from {start} do not fit in dim {dim}, of {n}")
+    return input[along(dim % input.ndim, slice(first, first + length))]
+
+
+def masked_select(input: Tensor, mask: Tensor) -> Tensor:
+    """A vector of the elements where the mask is true. The two broadcast."""
+    x, mask = broadcast_tensors(input, checked_mask("masked_select", mask))
+    return x[mask]
 
 
 def reshape_as(input: Tensor, other: Tensor) -> Tensor:

@@ -13,9 +13,10 @@ from ..engine.mode import mode
 from ..engine.state import wrap
 from ..errors import ShapeError
 from .apply import apply
+from .arguments import axis_of
 from .elementwise import masked_fill
 from .index import ScatterAdd, Take
-from .views import grids
+from .views import grids, strided
 
 if TYPE_CHECKING:
     from ..tensors.tensor import Tensor
@@ -54,3 +55,22 @@ def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     if input.ndim == 2:
         return apply(Take, input, steps + row, steps + column)
     return apply(ScatterAdd, input, (n + abs(diagonal),) * 2, steps + row, steps + column)
+
+
+def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    """A view of the diagonals of two axes, along a new last axis. An offset > 0 moves them up."""
+    ndim, offset = input.ndim, operator.index(offset)
+    a, b = axis_of("diagonal", dim1, ndim), axis_of("diagonal", dim2, ndim)
+    if a == b:
+        raise ShapeError(f"diagonal: dim1={dim1} and dim2={dim2} must be two different axes")
+    x = input.permute(*(i for i in range(ndim) if i not in (a, b)), a, b)
+    x = x[..., max(-offset, 0) :, max(offset, 0) :]
+    steps = [[int(min(axis, ndim - 2) == k) for axis in range(ndim)] for k in range(ndim - 1)]
+    return strided(x, (*x.shape[:-2], min(x.shape[-2:])), steps)
+
+
+def trace(input: Tensor) -> Tensor:
+    """The sum of a matrix's diagonal."""
+    if input.ndim != 2:
+        raise ShapeError(f"trace: needs a matrix, not shape {tuple(input.shape)}")
+    return diag(input).sum()

@@ -8,11 +8,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..errors import ShapeError
+from .arguments import axis_of
 from .views import strided
 
 if TYPE_CHECKING:
     from ..tensors.tensor import Tensor
 
+_LETTERS = "abcdefghijklmnopqrstuvwxyz"
 _TERM = r"[a-zA-Z]*(?:\.\.\.[a-zA-Z]*)?"
 
 
@@ -37,6 +39,23 @@ def einsum(equation: str, *operands: Any) -> Tensor:
         x, term = _contract(x, term, y, other, output + "".join(terms[i:]), sizes)
     x, term = _sum_out(x, term, output)
     return x.permute([term.index(letter) for letter in output])
+
+
+def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
+    """Sum products over a's last `dims` axes and b's first, or over two lists of axes."""
+    dims = dims.tolist() if hasattr(dims, "tolist") else dims
+    if isinstance(dims, int):
+        if not 0 <= dims <= min(a.ndim, b.ndim):
+            raise ShapeError(f"tensordot: dims must be 0 to {min(a.ndim, b.ndim)}, not {dims}")
+        dims = range(-dims, 0), range(dims)
+    ours, theirs = ([axis_of("tensordot", d, x.ndim) for d in ds] for x, ds in zip((a, b), dims))
+    if not len(set(ours)) == len(ours) == len(theirs) == len(set(theirs)):
+        raise ValueError(f"tensordot: dims must pair distinct axes, not {ours} with {theirs}")
+    left, right = _LETTERS[: a.ndim], list(_LETTERS.upper()[: b.ndim])
+    for i, j in zip(ours, theirs):
+        right[j] = left[i]
+    output = [c for c in (*left, *right) if (c in left) != (c in right)]
+    return einsum(f"{left},{''.join(right)}->{''.join(output)}", a, b)
 
 
 def _parse(equation: str, ranks: list[int]) -> tuple[list[str], str]:

@@ -415,7 +415,7 @@ def where(condition: Tensor, input: Operand | None = None, other: Operand | None
     """input where the condition holds, and other elsewhere. Alone, the indices where it holds."""
     if input is None and other is None:
         return condition.nonzero(as_tuple=True)
-    y = apply(Where, input, other, _mask("where", condition))
+    y = apply(Where, input, other, checked_mask("where", condition))
     if y._array.dtype.kind in "iu":
         for value in (input, other):
             if isinstance(value, int | np.integer):
@@ -423,7 +423,7 @@ def where(condition: Tensor, input: Operand | None = None, other: Operand | None
     return y
 
 
-def _mask(op: str, mask: Tensor) -> Tensor:
+def checked_mask(op: str, mask: Tensor) -> Tensor:
     if not isinstance(mask, TensorState) or mask._array.dtype.kind != "b":
         found = getattr(mask, "dtype", type(mask).__name__)
         raise TypeError(f"{op}: the mask must be a bool tensor, not {found}; use .bool()")
@@ -433,7 +433,7 @@ def _mask(op: str, mask: Tensor) -> Tensor:
 def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     """input, with `value` where the mask is true."""
     value = one_value("masked_fill", input, value)
-    return apply(MaskedFill, value, input, _mask("masked_fill", mask))
+    return apply(MaskedFill, value, input, checked_mask("masked_fill", mask))
 
 
 def one_value(op: str, x: Tensor, value: Any) -> Any:

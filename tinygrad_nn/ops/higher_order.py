@@ -12,7 +12,7 @@ from ..arrays.namespace import XP, Axes, Namespace, Shape
 from ..arrays.primitives import PRIMITIVES
 from ..engine.graph import Node, backpropagate
 from ..engine.state import TensorState, exposed, wrap
-from . import elementwise, index, linalg, reduce, shape
+from . import elementwise, index, linalg, matrices, reduce, shape
 from .apply import OpNode, apply
 from .transfer import Clone, cast
 from .writes import Put
@@ -36,6 +36,7 @@ class Recorder:
         self.floor_divide, self.astype = elementwise.floor_divide, cast
         self.transpose, self.broadcast_to = shape.permute, shape.expand
         self.concatenate, self.matrix_product = shape.cat, linalg.matmul
+        self.linalg = matrices.recorded
 
     def __getattr__(self, name: str) -> Any:
         operator_name = f"__{PRIMITIVES[name].method}__" if name in PRIMITIVES else ""

@@ -114,7 +114,7 @@ def _is_mask(part: Any) -> bool:
     return isinstance(part, TensorState) and part._array.dtype.kind == "b"
 
 
-def _parse(x: Tensor, index: Any) -> tuple[Tensor, list[Any]]:
+def parse(x: Tensor, index: Any) -> tuple[Tensor, list[Any]]:
     """Split x[index] into a view, by integers and slices, and then the tensors that index it."""
     parts = [_part(x, part) for part in (index if type(index) is tuple else _as_tuple(index))]
     if _BASIC.issuperset(map(type, parts)):
@@ -151,7 +151,7 @@ def _parse(x: Tensor, index: Any) -> tuple[Tensor, list[Any]]:
 def getitem(input: Tensor, index: Any) -> Tensor:
     if type(index) is int:
         return apply_view(Slice, input, (index, ...))
-    view, advanced = _parse(input, index)
+    view, advanced = parse(input, index)
     return apply(Take, view, *advanced) if advanced else view
 
 
@@ -166,7 +166,7 @@ def setitem(input: Tensor, index: Any, value: Any) -> None:
         # No list of positions is needed, so no shape depends on the data.
         write(name, input, masked_fill(input, index.to(input.device).clone(), value))
         return
-    view, advanced = _parse(input, index)
+    view, advanced = parse(input, index)
     if not advanced:
         write(name, view, value)
         return
@@ -208,7 +208,7 @@ def _values(name: str, x: Tensor, index: list[Any], like: Tensor, value: Any) ->
     return where(lands, value, landed)  # type: ignore[no-any-return]
 
 
-def _full_index(op: str, x: Tensor, dim: int, index: Tensor) -> list[Tensor]:
+def full_index(op: str, x: Tensor, dim: int, index: Tensor) -> list[Tensor]:
     """The coordinates of x[i, index[i, j, k], k], where `dim` is 1."""
     axis, sizes = axis_of(op, dim, x.ndim), zip(index._array.shape, x._array.shape)
     if index.ndim != x.ndim or [i for i, (a, b) in enumerate(sizes) if a > b and i != axis]:
@@ -234,7 +234,26 @@ def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
     check_integers("gather", "index", index)
     if input.ndim + index.ndim < 2:  # Beside a vector, a 0-d tensor counts as one too.
         return gather(input.flatten(), dim, index.flatten()).reshape(index.shape)
-    return apply(Take, input, *_full_index("gather", input, dim, index))
+    return apply(Take, input, *full_index("gather", input, dim, index))
+
+
+@numpy_names
+def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
+    """`gather`, with the other axes broadcast. With no `dim`, both tensors are flattened."""
+    check_integers("take_along_dim", "indices", indices)
+    if dim is None or not (input.ndim or indices.ndim):
+        y = apply(Take, input.flatten(), indices.flatten())
+        return y if dim is None else y.reshape(())
+    axis = axis_of("take_along_dim", dim, input.ndim)
+    others = [pair for i, pair in enumerate(zip(input.shape, indices.shape)) if i != axis]
+    if input.ndim != indices.ndim or any(a != b and 1 not in (a, b) for a, b in others):
+        raise ShapeError(
+            f"take_along_dim: shapes {tuple(input.shape)} and {tuple(indices.shape)} need as many "
+            f"axes, which broadcast apart from dim {dim}"
+        )
+    places = grids(input.shape, input._xp)
+    places[axis] = indices
+    return apply(Take, input, *places)
 
 
 @numpy_names
@@ -250,7 +269,7 @@ def scatter(
         src = getitem(src, tuple(map(slice, index.shape)))  # type: ignore[arg-type]
         if src.shape != index.shape:
             raise ShapeError(f"scatter: src is smaller than the index, {tuple(index.shape)}")
-    places = _full_index("scatter", input, dim, index)
+    places = full_index("scatter", input, dim, index)
     return apply(Put, input, _values("scatter", input, places, index, src), *places)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from .apply import apply
 from .arguments import ValuesAndIndices, axis_of, check_integers, numpy_names
 from .index import Take, along_axis
 from .op import Op
+from .precision import widened
 
 if TYPE_CHECKING:
     from ..tensors.tensor import Tensor
@@ -34,7 +36,7 @@ def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool
     axis = axis_of("argsort", dim, input.ndim)
     if not input.ndim:
         return input.argmax()
-    return apply(Argsort, input, input.size(axis), axis, descending)
+    return apply(Argsort, widened(input), input.size(axis), axis, descending)
 
 
 def _picked(x: Tensor, dim: int, indices: Tensor) -> ValuesAndIndices:
@@ -58,7 +60,27 @@ def topk(
         raise ValueError(f"topk: k is {k}, but dim {dim} has {n} elements")
     if not input.ndim:
         return sort(input, dim)
-    return _picked(input, dim, apply(Argsort, input, k, dim % input.ndim, largest))
+    return _picked(input, dim, apply(Argsort, widened(input), k, dim % input.ndim, largest))
+
+
+@numpy_names
+def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
+    """The middle value, or the lower of two; with a dim, (values, indices). Any NaN gives NaN."""
+    if dim is None:
+        if not input.numel() and input.is_floating_point():
+            return input.sum() + math.nan
+        middle = median(input.detach().flatten(), 0).values
+        if not input.requires_grad:
+            return middle
+        # Of the values up to it, it is the largest. So those that tie share the gradient.
+        return input.masked_fill(input > middle, -math.inf).amax()
+    if not input.ndim:
+        return sort(input, dim)
+    if not (n := input.size(dim)):
+        raise ShapeError(f"median: shape {tuple(input.shape)} has no elements along dim={dim}")
+    nan, middle = input != input, argsort(input, dim).narrow(dim, (n - 1) // 2, 1)
+    found = _picked(input, dim, nan.argmax(dim, True).where(nan.any(dim, True), middle))
+    return found if keepdim else ValuesAndIndices(*(x.squeeze(dim) for x in found))
 
 
 @numpy_names
@@ -108,3 +130,20 @@ def histogram(
     weights = None if weight is None else weight._read("histogram")
     found = np.histogram(input._read("histogram"), edges, range, density, weights)
     return Histogram(*map(input.new_tensor, found))
+
+
+def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
+    """Counts in equal bins from min to max or, if those are equal, over the values' own range.
+
+    They are found on the host, and have no gradient.
+    """
+    values = widened(input if input.is_floating_point() else input.double())._read("histc").ravel()
+    low, high = float(min), float(max)
+    if low == high and values.size:
+        low, high = float(values.min()), float(values.max())
+    low, high = (low - 1, high + 1) if low == high else (low, high)
+    if bins < 1 or not 0 < high - low < math.inf:
+        raise ValueError(f"histc: needs bins > 0 and a finite range, not {bins}, {low} to {high}")
+    inside = values[(values >= low) & (values <= high)]
+    places = ((inside - low) * bins / (high - low)).astype(int64).clip(0, bins - 1)
+    return input.new_tensor(np.bincount(places, None, bins))

@@ -16,7 +16,7 @@ from .elementwise import maximum, minimum, where
 from .index import Take
 from .op import Op
 from .precision import in_float32
-from .transfer import cast
+from .transfer import Clone, cast
 from .views import grids
 
 if TYPE_CHECKING:
@@ -154,6 +154,26 @@ class Cumsum(Op):
         return xp.cumsum(grad[backwards], axis)[backwards]
 
 
+class Cumprod(Op):
+    """y[i] = x[0]·…·x[i], so x[i] gets y[i-1]·s[i], where s[i] = grad[i] + x[i+1]·s[i+1].
+
+    Dividing y by x[i] would fail on a zero. Each turn of the loop doubles the terms that s holds.
+    """
+
+    widens = True
+
+    def forward(xp: XP, x: Array) -> Array:
+        return xp.cumprod(x, 0)
+
+    def backward(xp: XP, grad: Array, x: Array) -> Array:
+        x = xp.astype(x, float64)  # A part of the product may overflow, though y does not.
+        s, factors, step = xp.astype(grad, float64), x[1:], 1
+        while step < len(x):
+            s = xp.concatenate([s[:-step] + factors * s[step:], s[-step:]], 0)
+            factors, step = factors[:-step] * factors[step:], 2 * step
+        return xp.concatenate([s[:1], xp.cumprod(x[:-1], 0) * s[1:]], 0)
+
+
 def _summand(x: Tensor, dtype: DType | None) -> Tensor:
     """Integers and bools are added and multiplied as int64."""
     if dtype is not None:
@@ -161,7 +181,7 @@ def _summand(x: Tensor, dtype: DType | None) -> Tensor:
     return x if x._array.dtype.kind == "f" else cast(x, int64)
 
 
-def _floating(op: str, x: Tensor) -> Tensor:
+def floating(op: str, x: Tensor) -> Tensor:
     if x.dtype.kind != "f":
         raise TypeError(f"{op}: needs floating-point values, not {x.dtype}; use .float()")
     return x
@@ -191,7 +211,7 @@ def sum(
 def mean(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
-    x = _floating("mean", input if dtype is None else _summand(input, dtype))
+    x = floating("mean", input if dtype is None else _summand(input, dtype))
     axes = axes_of("mean", dim, x.ndim)
     return apply(Mean, x, axes, keepdim, _count(x, axes))
 
@@ -218,7 +238,7 @@ def var(
     """Σ(x - mean)² / (n - correction). The correction is 1 unless `unbiased` is false."""
     if isinstance(dim, bool):
         return var(input, None, dim)
-    axes = axes_of("var", dim, _floating("var", input).ndim)
+    axes = axes_of("var", dim, floating("var", input).ndim)
     n = _count(input, axes)
     freedom = float(n - (unbiased if correction is None else correction))
     return apply(Variance, input, axes, keepdim, n, builtins.max(freedom, 0))
@@ -241,7 +261,7 @@ def std(
 @in_float32
 def norm(input: Tensor, p: float | str = 2, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """(Σ|x|ᵖ)^(1/p). `p="fro"` is 2; ±inf gives the extreme of |x|, and 0 counts non-zeros."""
-    x = _floating("norm", input)
+    x = floating("norm", input)
     if isinstance(p, str):
         if p != "fro":
             raise ValueError(f"norm: p must be a number or 'fro', not {p!r}")
@@ -344,3 +364,16 @@ def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
 def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
     x, axis = _summand(input, dtype), axis_of("cumsum", dim, input.ndim)
     return apply(Cumsum, x, axis) if x.ndim else x.clone()
+
+
+@numpy_names
+def cumprod(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
+    x, axis = _summand(input, dtype), axis_of("cumprod", dim, input.ndim)
+    if not x.ndim:
+        return x.clone()
+    return apply(Clone, apply(Cumprod, x.movedim(axis, 0)).movedim(0, axis), "C")
+
+
+@numpy_names
+def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
+    return sum(input != 0, dim)

@@ -97,6 +97,23 @@ def log10(input: Tensor) -> Tensor:
     return apply(Log10, input)
 
 
+class LogAddExp(RealFunction):
+    """y = log(eᵃ + eᵇ), so dy/da = sigmoid(a - b) and dy/db = sigmoid(b - a)."""
+
+    def forward(xp: XP, a: Array, b: Array) -> Array:
+        return xp.logaddexp(a, b)
+
+    def backward_a(xp: XP, grad: Array, a: Array, b: Array) -> Array:
+        return grad * xp.sigmoid(a - b)
+
+    def backward_b(xp: XP, grad: Array, a: Array, b: Array) -> Array:
+        return grad * xp.sigmoid(b - a)
+
+
+def logaddexp(input: Tensor, other: Tensor) -> Tensor:
+    return apply(LogAddExp, input, other)
+
+
 class Sin(RealFunction):
     """y = sin x, so dy/dx = cos x."""
 
@@ -179,6 +196,27 @@ class Atan(RealFunction):
 
 def atan(input: Tensor) -> Tensor:
     return apply(Atan, input)
+
+
+class Atan2(RealFunction):
+    """y = the angle of the point (b, a), so dy/da = b / (a² + b²) and dy/db = -a / (a² + b²).
+
+    At the origin, both are 0.
+    """
+
+    def forward(xp: XP, a: Array, b: Array) -> Array:
+        return xp.arctan2(a, b)
+
+    def backward_a(xp: XP, grad: Array, a: Array, b: Array) -> Array:
+        square = a * a + b * b
+        return grad * b / xp.where(square == 0, 1, square)
+
+    def backward_b(xp: XP, grad: Array, a: Array, b: Array) -> Array:
+        return -Atan2.backward_a(xp, grad, b, a)
+
+
+def atan2(input: Tensor, other: Tensor) -> Tensor:
+    return apply(Atan2, input, other)
 
 
 class Sinh(RealFunction):

@@ -33,8 +33,15 @@ def apply_view(op: type[Op], x: Tensor, *options: Any) -> Tensor:
 
 
 def make_view(y: Tensor, x: Tensor, op: type[Op], *options: Any) -> None:
-    y._storage = share_storage(x)
-    y._view = View(x, lambda x: apply(op, x, *options), options[0] if op is Slice else None)
+    y._storage = storage = share_storage(x)
+    if storage.origin is None:
+        storage.origin = x._array
+    shape = x._array.shape  # `squeeze_` may give x another later.
+
+    def make(x: Tensor) -> Tensor:
+        return apply(op, x if x._array.shape == shape else apply(Reshape, x, shape), *options)
+
+    y._view = View(x, make, (shape, options[0]) if op is Slice else None)
 
 
 class Reshape(Op):

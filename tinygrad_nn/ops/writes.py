@@ -154,8 +154,9 @@ def _after_write(x: Tensor, base: Tensor, value: Any) -> Tensor:
     value = cast(value, x.dtype) if hasattr(value, "_array") else x.new_full((), value)
     if x._view is None:
         return apply(Overwrite, x, value)
-    if x._view.previous is None and x._view.index is not None:
-        return after_put(base, value, x._view.index)
+    shape, where = x._view.index or (None, ())
+    if x._view.previous is None and shape == base.shape:
+        return after_put(base, value, where)
     if not base.ndim:
         return apply(Overwrite, base, value.reshape(())) if x.numel() else base
     # Take the same view of each axis's coordinates, to learn which positions it covers.

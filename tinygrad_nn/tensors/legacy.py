@@ -1,8 +1,8 @@
-"""`FloatTensor` and its kin, which older PyTorch code makes its tensors with."""
+"""`FloatTensor` and its kin, and `range`, which older PyTorch code makes its tensors with."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
@@ -45,3 +45,11 @@ LongTensor = legacy_constructor(dtypes.int64)
 IntTensor = legacy_constructor(dtypes.int32)
 ByteTensor = legacy_constructor(dtypes.uint8)
 BoolTensor = legacy_constructor(dtypes.bool)
+
+
+def range(start: float, end: float, step: float = 1, **options: Unpack[creation.Options]) -> Tensor:
+    """`arange` that includes `end`, and gives floats."""
+    if step == 0 or (end - start) * step < 0:
+        raise ValueError(f"range: steps of {step} do not lead from {start} to {end}")
+    steps = int((end - start) / step)
+    return creation.linspace(start, start + steps * step, steps + 1, **options)

@@ -18,12 +18,14 @@ from ..engine.state import TensorState, make_leaf, node_of, wrap
 from ..engine.views import share_storage
 from ..errors import ShapeError
 from ..ops import (
+    additions,
     composed,
     diagonals,
     elementwise,
     index,
     linalg,
     logic,
+    matrices,
     order,
     reduce,
     transcendental,
@@ -35,7 +37,7 @@ from ..ops.arguments import axis_of
 from ..ops.elementwise import Operand
 from ..ops.transfer import cast
 from ..ops.writes import in_place, overlaps, write
-from . import copying, creation, exchange, legacy, printing, sampling
+from . import copying, creation, exchange, legacy, memory, printing, sampling
 from .backward import backward
 from .creation import Options, like
 from .size import Size
@@ -105,6 +107,10 @@ class Tensor(TensorState):
         return self._array.dtype.kind == "f"  # type: ignore[no-any-return]
 
     is_contiguous = layout.is_contiguous
+    element_size = memory.element_size
+    stride = memory.stride
+    storage_offset = memory.storage_offset
+    data_ptr = memory.data_ptr
 
     def __len__(self) -> builtins.int:
         if not self._array.ndim:
@@ -279,6 +285,7 @@ class Tensor(TensorState):
     float = _converter(dtypes.float32)
     double = _converter(dtypes.float64)
     byte = _converter(dtypes.uint8)
+    short = _converter(dtypes.int16)
     int = _converter(dtypes.int32)
     long = _converter(dtypes.int64)
     bool = _converter(dtypes.bool)
@@ -318,6 +325,8 @@ class Tensor(TensorState):
 
     def new_ones(self, *size: Any, **options: Unpack[Options]) -> Tensor:
         return creation.ones(*size, **like(self, options))
+
+    new_empty = new_zeros
 
     # Operators.
 
@@ -371,10 +380,11 @@ class Tensor(TensorState):
     def where(self, condition: Tensor, other: Operand) -> Tensor:
         return elementwise.where(condition, self, other)  # type: ignore[no-any-return]
 
+    # Elementwise.
     add = elementwise.add
-    sub = elementwise.sub
-    mul = elementwise.mul
-    div = elementwise.div
+    sub = subtract = elementwise.sub
+    mul = multiply = elementwise.mul
+    div = divide = elementwise.div
     floor_divide = elementwise.floor_divide
     remainder = elementwise.remainder
     neg = elementwise.neg
@@ -391,9 +401,9 @@ class Tensor(TensorState):
     relu = elementwise.relu
     maximum = elementwise.maximum
     minimum = elementwise.minimum
-    clamp = elementwise.clamp
-    clip = elementwise.clamp
+    clamp = clip = elementwise.clamp
     clamp_min = composed.clamp_min
+    nan_to_num = composed.nan_to_num
     masked_fill = elementwise.masked_fill
     exp = transcendental.exp
     expm1 = transcendental.expm1
@@ -401,17 +411,21 @@ class Tensor(TensorState):
     log1p = transcendental.log1p
     log2 = transcendental.log2
     log10 = transcendental.log10
+    logaddexp = transcendental.logaddexp
     sin = transcendental.sin
     cos = transcendental.cos
     tan = transcendental.tan
-    asin = transcendental.asin
-    acos = transcendental.acos
-    atan = transcendental.atan
+    asin = arcsin = transcendental.asin
+    acos = arccos = transcendental.acos
+    atan = arctan = transcendental.atan
+    atan2 = transcendental.atan2
     sinh = transcendental.sinh
     cosh = transcendental.cosh
     tanh = transcendental.tanh
     sigmoid = transcendental.sigmoid
     erf = transcendental.erf
+
+    # Comparisons and logic.
     eq = logic.eq
     ne = logic.ne
     lt = logic.lt
@@ -421,12 +435,17 @@ class Tensor(TensorState):
     logical_and = logic.logical_and
     logical_or = logic.logical_or
     logical_not = logic.logical_not
+    bitwise_and = logic.bitwise_and
+    bitwise_or = logic.bitwise_or
+    bitwise_not = logic.bitwise_not
     isnan = logic.isnan
     isinf = logic.isinf
     isfinite = logic.isfinite
     isclose = logic.isclose
     allclose = logic.allclose
     equal = logic.equal
+
+    # Along axes.
     sum = reduce.sum
     mean = reduce.mean
     prod = reduce.prod
@@ -443,20 +462,30 @@ class Tensor(TensorState):
     all = reduce.all
     logsumexp = reduce.logsumexp
     cumsum = reduce.cumsum
+    cumprod = reduce.cumprod
+    count_nonzero = reduce.count_nonzero
     softmax = normalised.softmax
     log_softmax = normalised.log_softmax
     sort = order.sort
     argsort = order.argsort
     topk = order.topk
+    median = order.median
     unique = order.unique
     bincount = order.bincount
     histogram = order.histogram
+    histc = order.histc
+
+    # Matrices.
     matmul = linalg.matmul
     mm = linalg.mm
     bmm = linalg.bmm
     mv = linalg.mv
     dot = linalg.dot
     outer = linalg.outer
+    det = matrices.det
+    inverse = matrices.inverse
+
+    # Shapes.
     clone = layout.clone
     contiguous = layout.contiguous
     reshape = layout.reshape
@@ -468,8 +497,7 @@ class Tensor(TensorState):
     squeeze = layout.squeeze
     unsqueeze = layout.unsqueeze
     permute = layout.permute
-    transpose = layout.transpose
-    swapaxes = layout.transpose
+    transpose = swapaxes = layout.transpose
     movedim = layout.movedim
     t = layout.t
     expand = layout.expand
@@ -481,18 +509,34 @@ class Tensor(TensorState):
     unbind = layout.unbind
     flip = layout.flip
     roll = layout.roll
+
+    # Indexing.
     gather = index.gather
     scatter = index.scatter
     index_select = index.index_select
+    take_along_dim = index.take_along_dim
     nonzero = index.nonzero
+    index_add = additions.index_add
+    scatter_add = additions.scatter_add
     tril = diagonals.tril
     triu = diagonals.triu
     diag = diagonals.diag
+    diagonal = diagonals.diagonal
+    trace = diagonals.trace
+
+    # Composed of the above.
     addcmul = composed.addcmul
     addcdiv = composed.addcdiv
     lerp = composed.lerp
     unflatten = composed.unflatten
     unfold = composed.unfold
+    diff = composed.diff
+    tile = composed.tile
+    narrow = composed.narrow
+    masked_select = composed.masked_select
+    broadcast_to = composed.broadcast_to
+
+    # Random.
     bernoulli = sampling.bernoulli
     multinomial = sampling.multinomial
 
@@ -534,6 +578,11 @@ class Tensor(TensorState):
     round_ = in_place(round, saves_input=False)
     masked_fill_ = in_place(masked_fill)
     scatter_ = in_place(scatter)
+    scatter_add_ = in_place(scatter_add)
+    index_add_ = in_place(index_add)
+    index_put_ = additions.index_put_
+    squeeze_ = memory.squeeze_
+    unsqueeze_ = memory.unsqueeze_
     tril_ = in_place(tril)
     triu_ = in_place(triu)
     normal_ = sampling.normal_

@@ -1,0 +1,10 @@
+"""Linear algebra, on matrices or stacks of them. LAPACK does the work, on the host."""
+
+from .errors import LinAlgError
+from .ops.decompositions import eigh, norm, qr, slogdet, svd
+from .ops.matrices import cholesky, det, solve
+from .ops.matrices import inverse as inv
+
+__all__ = [
+    "LinAlgError", "cholesky", "det", "eigh", "inv", "norm", "qr", "slogdet", "solve", "svd"
+]  # fmt: skip
