@@ -5,21 +5,22 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
+from ..arrays.dtypes import finfo
 from ..errors import ShapeError
 from ..ops.index import check_that
 from ..tensors.sampling import multinomial
-from ..tensors.size import Size
 from ..tensors.tensor import Tensor
+from .distribution import Distribution, one_of
 
 
-class Categorical:
+class Categorical(Distribution):
     """A choice among the classes along the last axis, given by weights or by logits.
 
     `probs` is normalised to sum to 1 and `logits` is its logarithm. A logit of -inf rules a
-    class out. The arguments are checked unless `validate_args` is False.
+    class out.
     """
+
+    _parameters = ("probs", "logits")
 
     def __init__(
         self,
@@ -27,9 +28,7 @@ class Categorical:
         logits: Tensor | None = None,
         validate_args: bool | None = None,
     ) -> None:
-        given = logits if probs is None else probs
-        if given is None or (probs is not None and logits is not None):
-            raise ValueError("Categorical: give either probs or logits, and not both")
+        given: Tensor = one_of("Categorical", probs, logits)
         if not given.ndim or not given.size(-1):
             raise ShapeError(f"Categorical: shape {tuple(given.shape)} has no axis of classes")
         if probs is None:
@@ -39,11 +38,10 @@ class Categorical:
         else:
             self.probs = probs / probs.sum(-1, keepdim=True)
             # The floor keeps the gradient finite at a probability of 0.
-            self.logits = self.probs.clamp(min=float(np.finfo(self.probs.dtype).eps)).log()
+            self.logits = self.probs.clamp(min=finfo(self.probs.dtype).eps).log()
             valid, rule = (probs >= 0) & (self.probs >= 0), "probs must be finite, >= 0, not all 0"
-        if validate_args is not False:
-            check_that(valid, f"Categorical: {rule}")
-        self.batch_shape = Size(given.shape[:-1])
+        super().__init__(given.shape[:-1], (), validate_args)
+        self._check(rule, lambda: valid)
 
     @property
     def mode(self) -> Tensor:
@@ -57,16 +55,9 @@ class Categorical:
 
     def log_prob(self, value: Tensor) -> Tensor:
         """log P(value), for class indices that broadcast against `batch_shape`."""
-        index = value.long()
+        shape, index = self._shape_with(value), value.long()
         if value.is_floating_point():
             check_that(index == value, "Categorical.log_prob: a class must be a whole number")
-        try:
-            shape = np.broadcast_shapes(value.shape, self.batch_shape)
-        except ValueError:
-            raise ShapeError(
-                f"Categorical.log_prob: values of shape {tuple(value.shape)} do not fit a batch "
-                f"of shape {tuple(self.batch_shape)}"
-            ) from None
         return self.logits.expand(*shape, -1).gather(-1, index.expand(shape)[..., None])[..., 0]
 
     def entropy(self) -> Tensor:
