@@ -1,7 +1,10 @@
 """The errors that are particular to this package."""
 
 import importlib
+import sys
+from collections.abc import Callable
 from types import ModuleType
+from typing import Any
 
 
 class ShapeError(RuntimeError, ValueError):
@@ -25,3 +28,21 @@ def require(module: str, extra: str) -> ModuleType:
             f"this needs {module}, which cannot be imported. In the tinygrad_nn checkout, run: "
             f'pip install ".[{extra}]"'
         ) from error
+
+
+def on_first_use(package: str, homes: dict[str, str]) -> Callable[[str], Any]:
+    """A `__getattr__` for a package, which keeps importing it quick.
+
+    `homes` has each module that is to wait, with the names that it gives. One may be its own.
+    """
+
+    def find(name: str) -> Any:
+        for home, names in homes.items():
+            if name in names.split():
+                module = importlib.import_module(home, package)
+                found = module if home == f".{name}" else getattr(module, name)
+                setattr(sys.modules[package], name, found)
+                return found
+        raise AttributeError(f"module {package!r} has no attribute {name!r}")
+
+    return find

@@ -913,6 +913,33 @@ def layer(d):
     return x, shape, d.maybe(d.array(shape)), d.maybe(d.array(shape))
 
 
+def grouped(d):
+    groups, (batch, per_group, side) = d.one_of(2, 1, 3), d.shape(3, 3, 1)
+    x = d.array((batch, groups * per_group, side + 2, *d.one_of((2,), ())))
+    weight, bias = d.array(x.shape[1:2]), d.array(x.shape[1:2])
+    return x, groups, *d.one_of((weight, bias), (weight, None), (None, None))
+
+
+def instances(d):
+    x, _, weight, bias = grouped(d)
+    return x, None, None, weight, bias
+
+
+def resizing(mode, axes, **choices):
+    def arguments(d):
+        x = d.array(d.shape(axes + 2, axes + 2, 1))
+        sizes = {"size": [2 * d.side(1) - 1 for _ in range(axes)]}
+        options = d.one_of({"scale_factor": 2}, {"scale_factor": 1.5}, sizes)
+        return x, options | {key: d.one_of(*values) for key, values in choices.items()} | mode
+
+    return arguments
+
+
+def shuffling(d):
+    r, (channels, *sides) = d.one_of(2, 1, 3), d.shape(3, 3, 1)
+    return d.array((*d.one_of((2,), ()), channels * r * r, *sides)), r
+
+
 def lookup(d):
     table = d.array(d.shape(2, 2, 1))
     return d.integers(d.shape(0, 2), 0, len(table)), table
@@ -1005,6 +1032,15 @@ LAYERS = [
     Row("F.batch_norm", batch(training=True), function=batch_norm),
     Row("F.batch_norm/eval", batch(training=False)),
     Row("F.layer_norm", layer),
+    Row("F.group_norm", grouped),
+    Row("F.instance_norm", instances),
+    Row("F.rms_norm", lambda d: (*layer(d)[:3], 1e-5)),
+    Row("F.conv_transpose1d", convolution(1, transposed=True)),
+    Row("F.avg_pool1d", pooling(1, count_include_pad=(True, False))),
+    Row("F.pixel_shuffle", shuffling),
+    Row("F.interpolate", resizing({}, 2)),
+    Row("F.interpolate/linear", resizing({"mode": "linear"}, 1, align_corners=(False, True))),
+    Row("F.interpolate/bilinear", resizing({"mode": "bilinear"}, 2, antialias=(False, True))),
     Row("F.embedding", lookup, lambda ids, table: table[ids]),
     Row("F.embedding/sparse", lambda d: (*lookup(d), {"sparse": True}), in_torch=False),
     Row("F.embedding_bag", bags),

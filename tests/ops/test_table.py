@@ -85,7 +85,7 @@ WITHOUT_A_ROW = """
     register_hook backward item tolist numpy half float cuda byte int long bool
     short count_nonzero bucketize searchsorted histc bitwise_and bitwise_or bitwise_not element_size
     data_ptr stride storage_offset new_empty
-    finfo iinfo bincount ndimension
+    finfo iinfo bincount ndimension gumbel_softmax
 """
 OPERATORS = "add sub mul truediv floordiv mod pow matmul"
 

@@ -11,7 +11,7 @@ from ..tensors.tensor import Tensor
 from .module import Module
 from .parameter import Parameter
 
-__all__ = ["Sequential", "ModuleList", "ParameterList", "ModuleDict"]
+__all__ = ["Sequential", "ModuleList", "ParameterList", "ModuleDict", "ParameterDict"]
 
 T = TypeVar("T")
 
@@ -134,26 +134,22 @@ class ParameterList(_List[Parameter]):
         return item if isinstance(item, Parameter) else Parameter(item)
 
     def extra_repr(self) -> str:
-        return "\n".join(f"({i}): {x.dtype} of shape {tuple(x.shape)}" for i, x in enumerate(self))
+        return _described(enumerate(self))
 
 
-class ModuleDict(Module):
-    """A dict of modules that `parameters()`, `to` and `state_dict` can see into."""
+class _Dict(Module, Generic[T]):
+    """A dict whose items are attributes."""
 
-    def __init__(
-        self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] | None = None
-    ) -> None:
-        super().__init__()
-        self.update(() if modules is None else modules)
+    _kind: ClassVar[type[Any]] = Module
 
-    def _entries(self) -> dict[str, Module]:
-        return dict(self._own(Module))
+    def _entries(self) -> dict[str, T]:
+        return dict(self._own(self._kind))
 
-    def __getitem__(self, key: str) -> Module:
+    def __getitem__(self, key: str) -> T:
         return self._entries()[key]
 
-    def __setitem__(self, key: str, module: Module) -> None:
-        self.add_module(key, module)
+    def __setitem__(self, key: str, item: T) -> None:
+        self._register_member(key, item, self._kind)
 
     def __delitem__(self, key: str) -> None:
         self.pop(key)
@@ -167,21 +163,60 @@ class ModuleDict(Module):
     def keys(self) -> KeysView[str]:
         return self._entries().keys()
 
-    def values(self) -> ValuesView[Module]:
+    def values(self) -> ValuesView[T]:
         return self._entries().values()
 
-    def items(self) -> ItemsView[str, Module]:
+    def items(self) -> ItemsView[str, T]:
         return self._entries().items()
 
-    def update(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]]) -> None:
-        for key, module in dict(modules).items():
-            self[key] = module
+    def update(self, items: Mapping[str, T] | Iterable[tuple[str, T]]) -> None:
+        for key, item in dict(items).items():
+            self[key] = item
 
-    def pop(self, key: str) -> Module:
-        module = self[key]
+    def pop(self, key: str) -> T:
+        item = self[key]
         delattr(self, key)
-        return module
+        return item
 
     def clear(self) -> None:
         for key in self:
             delattr(self, key)
+
+
+class ModuleDict(_Dict[Module]):
+    """A dict of modules that `parameters()`, `to` and `state_dict` can see into."""
+
+    def __init__(
+        self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] | None = None
+    ) -> None:
+        super().__init__()
+        self.update(() if modules is None else modules)
+
+
+class ParameterDict(_Dict[Parameter]):
+    """A dict of parameters. A plain tensor that is put in becomes one.
+
+    As in PyTorch, the items of a plain dict are added in the order of their keys.
+    """
+
+    _kind = Parameter
+
+    def __init__(self, parameters: Any = None) -> None:
+        super().__init__()
+        self.update(() if parameters is None else parameters)
+
+    def __setitem__(self, key: str, item: Tensor) -> None:
+        super().__setitem__(key, item if isinstance(item, Parameter) else Parameter(item))
+
+    def update(self, items: Any) -> None:
+        super().update(sorted(items.items()) if type(items) is dict else items)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self._entries().get(key, default)
+
+    def extra_repr(self) -> str:
+        return _described(self.items())
+
+
+def _described(parameters: Iterable[tuple[Any, Parameter]]) -> str:
+    return "\n".join(f"({key}): {x.dtype} of shape {tuple(x.shape)}" for key, x in parameters)

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from ..tensors.tensor import Tensor
 from . import functional as F
+from .functional.losses import reduction_from
 from .module import Module
 
 # fmt: off
@@ -31,9 +32,9 @@ class _MadeFirst(Module):
 
 
 class _Loss(_MadeFirst):
-    def __init__(self, *, reduction: str = "mean") -> None:
+    def __init__(self, *, reduction: str = "mean", **old: bool | None) -> None:
         super().__init__()
-        self.reduction = reduction
+        self.reduction = reduction_from(reduction, **old)
 
 
 class _WeightedLoss(_Loss):
@@ -41,14 +42,16 @@ class _WeightedLoss(_Loss):
 
     weight: Tensor | None
 
-    def __init__(self, weight: Tensor | None = None, *, reduction: str = "mean") -> None:
-        super().__init__(reduction=reduction)
+    def __init__(
+        self, weight: Tensor | None = None, *, reduction: str = "mean", **old: bool | None
+    ) -> None:
+        super().__init__(reduction=reduction, **old)
         self.register_buffer("weight", weight)
 
 
 class _MarginLoss(_Loss):
-    def __init__(self, margin: float = 1.0, *, reduction: str = "mean") -> None:
-        super().__init__(reduction=reduction)
+    def __init__(self, margin: float = 1.0, *, reduction: str = "mean", **old: bool | None) -> None:
+        super().__init__(reduction=reduction, **old)
         self.margin = margin
 
 
@@ -69,8 +72,8 @@ class L1Loss(_Loss):
 class SmoothL1Loss(_Loss):
     """d² / 2·beta for an error d within ±beta, and |d| - beta / 2 beyond."""
 
-    def __init__(self, *, reduction: str = "mean", beta: float = 1.0) -> None:
-        super().__init__(reduction=reduction)
+    def __init__(self, *, reduction: str = "mean", beta: float = 1.0, **old: bool | None) -> None:
+        super().__init__(reduction=reduction, **old)
         self.beta = beta
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
@@ -106,8 +109,9 @@ class BCEWithLogitsLoss(_WeightedLoss):
         *,
         reduction: str = "mean",
         pos_weight: Tensor | None = None,
+        **old: bool | None,
     ) -> None:
-        super().__init__(weight, reduction=reduction)
+        super().__init__(weight, reduction=reduction, **old)
         self.register_buffer("pos_weight", pos_weight)
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
@@ -120,9 +124,14 @@ class NLLLoss(_WeightedLoss):
     """-input[t], for log-probabilities and a label t."""
 
     def __init__(
-        self, weight: Tensor | None = None, *, ignore_index: int = -100, reduction: str = "mean"
+        self,
+        weight: Tensor | None = None,
+        *,
+        ignore_index: int = -100,
+        reduction: str = "mean",
+        **old: bool | None,
     ) -> None:
-        super().__init__(weight, reduction=reduction)
+        super().__init__(weight, reduction=reduction, **old)
         self.ignore_index = ignore_index
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
@@ -141,8 +150,9 @@ class CrossEntropyLoss(_WeightedLoss):
         ignore_index: int = -100,
         reduction: str = "mean",
         label_smoothing: float = 0.0,
+        **old: bool | None,
     ) -> None:
-        super().__init__(weight, reduction=reduction)
+        super().__init__(weight, reduction=reduction, **old)
         self.ignore_index, self.label_smoothing = ignore_index, label_smoothing
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
@@ -159,8 +169,10 @@ class CrossEntropyLoss(_WeightedLoss):
 class KLDivLoss(_Loss):
     """p·(log p - input), for log-probabilities. The divergence itself is reduction="batchmean"."""
 
-    def __init__(self, *, reduction: str = "mean", log_target: bool = False) -> None:
-        super().__init__(reduction=reduction)
+    def __init__(
+        self, *, reduction: str = "mean", log_target: bool = False, **old: bool | None
+    ) -> None:
+        super().__init__(reduction=reduction, **old)
         self.log_target = log_target
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
@@ -205,8 +217,9 @@ class MultiMarginLoss(_WeightedLoss):
         weight: Tensor | None = None,
         *,
         reduction: str = "mean",
+        **old: bool | None,
     ) -> None:
-        super().__init__(weight, reduction=reduction)
+        super().__init__(weight, reduction=reduction, **old)
         self.p, self.margin = p, margin
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
@@ -218,8 +231,8 @@ class MultiMarginLoss(_WeightedLoss):
 class MarginRankingLoss(_MarginLoss):
     """max(0, margin - target·(input1 - input2)), for targets of ±1."""
 
-    def __init__(self, margin: float = 0.0, *, reduction: str = "mean") -> None:
-        super().__init__(margin, reduction=reduction)
+    def __init__(self, margin: float = 0.0, *, reduction: str = "mean", **old: bool | None) -> None:
+        super().__init__(margin, reduction=reduction, **old)
 
     def forward(self, input1: Tensor, input2: Tensor, target: Tensor) -> Tensor:
         return F.margin_ranking_loss(input1, input2, target, self.margin, reduction=self.reduction)
@@ -243,8 +256,9 @@ class TripletMarginLoss(_MarginLoss):
         swap: bool = False,
         *,
         reduction: str = "mean",
+        **old: bool | None,
     ) -> None:
-        super().__init__(margin, reduction=reduction)
+        super().__init__(margin, reduction=reduction, **old)
         self.p, self.eps, self.swap = p, eps, swap
 
     def forward(self, anchor: Tensor, positive: Tensor, negative: Tensor) -> Tensor:

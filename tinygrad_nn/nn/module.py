@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self, TypeVar
@@ -9,6 +10,7 @@ from typing import Any, Self, TypeVar
 from ..arrays import dtypes
 from ..arrays.devices import DeviceLike
 from ..engine.hooks import RemovableHandle
+from ..engine.mode import mode
 from ..ops.transfer import destination
 from ..ops.writes import check_writable
 from ..tensors.copying import copy_state
@@ -16,6 +18,7 @@ from ..tensors.creation import as_tensor
 from ..tensors.tensor import Tensor
 from . import loading
 from .loading import EXTRA_STATE, IncompatibleKeys, overrides
+from .members import Members
 from .parameter import Parameter
 
 T = TypeVar("T")
@@ -34,8 +37,14 @@ class Module:
     _buffer_names: tuple[str, ...] = ()
     _unsaved_buffers: tuple[str, ...] = ()  # The buffers that stay out of `state_dict`.
     _forward_hooks: tuple[Hooks, Hooks] | None = None  # To call before `forward`, and after.
+    _backward_hooks: Hooks | None = None
     _shown: tuple[str, ...] = ()  # The attributes that `print` shows.
     _version: int | None = None  # If a class sets it, it is saved for `_load_from_state_dict`.
+
+    # PyTorch's tables, which course code reads.
+    _modules = Members("_own_children", "add_module")
+    _parameters = Members("_own_parameters", "register_parameter")
+    _buffers = Members("_own_buffers", "register_buffer")
 
     def __init__(self) -> None:
         self.training = True
@@ -50,11 +59,17 @@ class Module:
         for hook in list(before.values()):
             if (changed := hook(self, args)) is not None:
                 args = changed if isinstance(changed, tuple) else (changed,)
+        call = None
+        if self._backward_hooks and mode.grad_enabled:
+            from .backward_hooks import HookedCall  # Few programs need it.
+
+            call = HookedCall(self, list(self._backward_hooks.values()))
+            args = call.inputs(args)
         output = self.forward(*args, **kwargs)
         for hook in list(after.values()):
             if (changed := hook(self, args, output)) is not None:
                 output = changed
-        return output
+        return output if call is None else call.outputs(output)
 
     def register_forward_pre_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
         """Call `hook(module, args)` before each forward. It may return other arguments."""
@@ -65,6 +80,23 @@ class Module:
         """Call `hook(module, args, output)` after each forward. It may return another output."""
         self._forward_hooks = self._forward_hooks or ({}, {})
         return RemovableHandle(self._forward_hooks[1], hook)
+
+    def register_full_backward_hook(
+        self, hook: Callable[..., Any], prepend: bool = False
+    ) -> RemovableHandle:
+        """Call `hook(module, grad_input, grad_output)` when the inputs' gradients are known.
+
+        Both are tuples, for the positional arguments and for the outputs. The hook may return
+        another `grad_input`.
+        """
+        self._forward_hooks = self._forward_hooks or ({}, {})
+        if self._backward_hooks is None:
+            self._backward_hooks = {}
+        hooks, earlier = self._backward_hooks, list(self._backward_hooks)
+        handle = RemovableHandle(hooks, hook)
+        if prepend:
+            hooks.update({key: hooks.pop(key) for key in earlier})
+        return handle
 
     # Adding state.
 
@@ -143,6 +175,26 @@ class Module:
     def _own_buffers(self) -> list[tuple[str, Tensor]]:
         found = ((name, getattr(self, name)) for name in self._buffer_names)
         return [(name, buffer) for name, buffer in found if buffer is not None]
+
+    def _find(self, target: str, kind: type[T]) -> T:
+        found: Any = self
+        for name in target.split(".") if target else ():
+            if not hasattr(found, name):
+                raise AttributeError(
+                    f"{target!r}: {type(found).__name__} has no attribute {name!r}"
+                )
+            found = getattr(found, name)
+        if not isinstance(found, kind):
+            raise AttributeError(f"{target!r} is a {type(found).__name__}, not a {kind.__name__}")
+        return found
+
+    def get_submodule(self, target: str) -> Module:
+        """The module at a dotted path, such as "layers.0"."""
+        return self._find(target, Module)
+
+    def get_parameter(self, target: str) -> Parameter:
+        """The parameter at a dotted path, such as "layers.0.weight"."""
+        return self._find(target, Parameter)
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         return _distinct(self._own(Module))
@@ -233,7 +285,7 @@ class Module:
 
         for parameter in self.parameters():
             grad = parameter.grad
-            parameter.data = moved(parameter.detach())
+            parameter.data = moved(parameter.data)
             if grad is not None:
                 parameter.grad = moved(grad)
         buffers = {buffer: moved(buffer) for buffer in self.buffers()}
@@ -285,7 +337,7 @@ class Module:
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         """Add this module's own entries, without its children's."""
         for name, x in self._own_state():
-            destination[prefix + name] = x if keep_vars else x.detach()
+            destination[prefix + name] = x if keep_vars else x.data
         if overrides(self, "get_extra_state"):
             destination[prefix + EXTRA_STATE] = self.get_extra_state()
 
@@ -295,7 +347,17 @@ class Module:
         """Copy tensors or arrays into this module. If any does not fit, nothing is changed."""
         if not isinstance(state_dict, Mapping):
             raise TypeError(f"load_state_dict: expected a dict, got {type(state_dict).__name__}")
-        return loading.load(self, state_dict, strict)
+        with contextlib.ExitStack() as undo:
+            for path, module in self.named_modules():
+                module._prepare_to_load(state_dict, path and f"{path}.", undo)
+            keys = loading.load(self, state_dict, strict)
+            undo.pop_all()
+        return keys
+
+    def _prepare_to_load(
+        self, state: Mapping[str, Any], prefix: str, undo: contextlib.ExitStack
+    ) -> None:
+        """A lazy layer takes its size from the state, and tells `undo` how to forget it again."""
 
     def _load_from_state_dict(
         self,
@@ -308,7 +370,7 @@ class Module:
         error_msgs: list[str],
     ) -> None:
         """Load this module's own entries, and add to the lists whatever does not fit."""
-        own = {prefix + name: x.detach() for name, x in self._own_state()}
+        own = {prefix + name: x.data for name, x in self._own_state()}
         for key in (key for key in own if key in state_dict):
             value, shape = state_dict[key], tuple(own[key].shape)
             if not hasattr(value, "shape"):

@@ -77,6 +77,11 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
             f"linear: the input has shape {shape} but the weight, (out, in), has shape {expected}. "
             "The input's last size must be `in`; flatten it, or change in_features."
         )
+    if input._array.dtype.kind in "iub" and weight.is_floating_point():
+        raise RuntimeError(
+            f"linear: the input is {input.dtype} but the weight is {weight.dtype}; use .float(), "
+            "or for token ids an Embedding"
+        )
     if len(shape) == 2:
         return apply(Linear, input, weight, bias)
     return apply(Linear, _rows(input), weight, bias).reshape(*shape[:-1], expected[0])

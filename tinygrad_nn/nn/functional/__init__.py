@@ -1,5 +1,8 @@
 """Layers, activations and losses as functions."""
 
+from typing import TYPE_CHECKING
+
+from ...errors import on_first_use
 from ...ops.attention import scaled_dot_product_attention
 from ...ops.conv import conv1d, conv2d, conv_transpose2d
 from ...ops.dropout import dropout, dropout2d
@@ -18,6 +21,7 @@ from ...ops.transcendental import sigmoid, tanh
 from .activations import (
     elu,
     gelu,
+    gumbel_softmax,
     hardtanh,
     leaky_relu,
     log_softmax,
@@ -51,6 +55,18 @@ from .losses import (
     triplet_margin_loss,
 )
 
+if TYPE_CHECKING:
+    from ...ops.interpolation import interpolate
+    from .norms import group_norm, instance_norm, rms_norm
+    from .spatial import avg_pool1d, conv_transpose1d, pixel_shuffle
+else:
+    _HOMES = {
+        "...ops.interpolation": "interpolate",
+        ".norms": "group_norm instance_norm rms_norm",
+        ".spatial": "avg_pool1d conv_transpose1d pixel_shuffle",
+    }
+    __getattr__ = on_first_use(__name__, _HOMES)
+
 # fmt: off
 __all__ = [
     "linear", "sigmoid", "tanh", "dropout", "dropout2d", "conv1d", "conv2d", "conv_transpose2d",
@@ -62,5 +78,7 @@ __all__ = [
     "binary_cross_entropy", "binary_cross_entropy_with_logits", "hinge_loss", "perceptron_loss",
     "nll_loss", "cross_entropy", "kl_div", "multi_margin_loss", "multiclass_hinge_loss", "log_loss",
     "margin_ranking_loss", "log_ranking_loss", "triplet_margin_loss", "huber_loss", "relu6",
+    "interpolate", "group_norm", "instance_norm", "rms_norm", "avg_pool1d", "conv_transpose1d",
+    "pixel_shuffle", "gumbel_softmax",
 ]
 # fmt: on

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from ...arrays.dtypes import DType
+from ...arrays.dtypes import DType, float64
 from ...errors import ShapeError
 from ...ops import activation
 from ...ops import softmax as normalised
@@ -16,6 +16,7 @@ from ...ops.elementwise import Relu, where
 from ...ops.op import Op
 from ...ops.precision import in_float32
 from ...ops.writes import in_place
+from ...tensors.sampling import rand_like
 from ...tensors.tensor import Tensor
 
 
@@ -102,6 +103,25 @@ def softmax(input: Tensor, dim: int | None = None, *, dtype: DType | None = None
 def log_softmax(input: Tensor, dim: int | None = None, *, dtype: DType | None = None) -> Tensor:
     """x - log Σ eˣ along `dim`, which for a vector or a matrix is by default the last."""
     return normalised.log_softmax(input, _class_dim("log_softmax", input, dim), dtype)
+
+
+@in_float32
+def gumbel_softmax(
+    logits: Tensor, tau: float = 1, hard: bool = False, eps: float = 1e-10, dim: int = -1
+) -> Tensor:
+    """softmax((logits + Gumbel noise) / tau): a draw of a class that has a gradient.
+
+    If `hard`, the values are one-hot and the gradient is still the soft one. `eps` is PyTorch's,
+    where it has no effect either.
+    """
+    if not logits.is_floating_point():
+        raise TypeError(f"gumbel_softmax: the logits must be floats, not {logits.dtype}")
+    waits = -(-rand_like(logits, dtype=float64)).log1p()
+    soft = ((logits - waits.log().to(logits.dtype)) / tau).softmax(dim)
+    if not hard:
+        return soft
+    chosen = soft.new_zeros(soft.shape).scatter(dim, soft.argmax(dim, True), 1)
+    return chosen + (soft - soft.detach())
 
 
 def _per_channel(op: str, input: Tensor, values: Tensor) -> Tensor:

@@ -32,6 +32,17 @@ from .activations import logsigmoid
 REDUCTIONS = ("mean", "sum", "none")
 
 
+def reduction_from(
+    reduction: str, /, *, size_average: bool | None = None, reduce: bool | None = None
+) -> str:
+    """Older code chooses with these two flags. As in PyTorch, either overrides `reduction`."""
+    if size_average is None and reduce is None:
+        return reduction
+    if reduce is not None and not reduce:
+        return "none"
+    return "mean" if size_average is None or size_average else "sum"
+
+
 def _reduce(op: str, loss: Tensor, reduction: str, weights: Tensor | None = None) -> Tensor:
     """If the losses have been multiplied by `weights`, the mean divides by the sum of those."""
     if reduction not in REDUCTIONS:
@@ -84,27 +95,40 @@ def _weighted_reduce(op: str, loss: Tensor, reduction: str, weight: Tensor | Non
 
 @in_float32
 def mse_loss(
-    input: Tensor, target: Tensor, *, reduction: str = "mean", weight: Tensor | None = None
+    input: Tensor,
+    target: Tensor,
+    *,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+    **old: bool | None,
 ) -> Tensor:
     """(input - target)²."""
+    reduction = reduction_from(reduction, **old) if old else reduction
     target = _matched("mse_loss", input, target)
     return _weighted_reduce("mse_loss", (input - target).square(), reduction, weight)
 
 
 @in_float32
 def l1_loss(
-    input: Tensor, target: Tensor, *, reduction: str = "mean", weight: Tensor | None = None
+    input: Tensor,
+    target: Tensor,
+    *,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+    **old: bool | None,
 ) -> Tensor:
     """|input - target|."""
+    reduction = reduction_from(reduction, **old) if old else reduction
     target = _matched("l1_loss", input, target)
     return _weighted_reduce("l1_loss", (input - target).abs(), reduction, weight)
 
 
 @in_float32
 def smooth_l1_loss(
-    input: Tensor, target: Tensor, *, reduction: str = "mean", beta: float = 1.0
+    input: Tensor, target: Tensor, *, reduction: str = "mean", beta: float = 1.0, **old: bool | None
 ) -> Tensor:
     """d² / 2·beta for an error d within ±beta, and |d| - beta / 2 beyond."""
+    reduction = reduction_from(reduction, **old) if old else reduction
     if not beta >= 0:
         raise ValueError(f"smooth_l1_loss: beta must not be negative, got {beta}")
     target = _matched("smooth_l1_loss", input, target)
@@ -145,9 +169,15 @@ def _check_chances(p: Tensor, message: str) -> None:
 
 @in_float32
 def binary_cross_entropy(
-    input: Tensor, target: Tensor, weight: Tensor | None = None, *, reduction: str = "mean"
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    reduction: str = "mean",
+    **old: bool | None,
 ) -> Tensor:
     """-t·log p - (1 - t)·log(1 - p) for probabilities p. Each log stops at -100."""
+    reduction = reduction_from(reduction, **old) if old else reduction
     op = "binary_cross_entropy"
     target = _matched(op, input, target)
     advice = f"apply sigmoid, or use {op}_with_logits"
@@ -164,8 +194,10 @@ def binary_cross_entropy_with_logits(
     *,
     reduction: str = "mean",
     pos_weight: Tensor | None = None,
+    **old: bool | None,
 ) -> Tensor:
     """-pos_weight·t·log σ(x) - (1 - t)·log σ(-x), which stays accurate however large x is."""
+    reduction = reduction_from(reduction, **old) if old else reduction
     op = "binary_cross_entropy_with_logits"
     target = _matched(op, input, target)
     if pos_weight is None:
@@ -271,8 +303,10 @@ def nll_loss(
     *,
     ignore_index: int = -100,
     reduction: str = "mean",
+    **old: bool | None,
 ) -> Tensor:
     """-weight[t]·input[t] for log-probabilities and a label t. The mean divides by Σ weight[t]."""
+    reduction = reduction_from(reduction, **old) if old else reduction
     rows, labels, shape = _labelled("nll_loss", input, target)
     if weight is None and reduction in REDUCTIONS:
         loss = apply(Nll, rows, labels, ignore_index, reduction)
@@ -290,12 +324,14 @@ def cross_entropy(
     ignore_index: int = -100,
     reduction: str = "mean",
     label_smoothing: float = 0.0,
+    **old: bool | None,
 ) -> Tensor:
     """-Σ target[c]·log softmax(input)[c], for raw scores with the classes on axis 1.
 
     The target holds class indices or, in the shape of the input, probabilities. Smoothing spreads
     that share of it evenly over the classes.
     """
+    reduction = reduction_from(reduction, **old) if old else reduction
     plain = weight is None and not label_smoothing and reduction in REDUCTIONS
     if plain and isinstance(input, Tensor) and isinstance(target, Tensor):
         x, t = input._array, target._array  # The usual case, with no step to spare.
@@ -327,12 +363,18 @@ def cross_entropy(
 
 @in_float32
 def kl_div(
-    input: Tensor, target: Tensor, *, reduction: str = "mean", log_target: bool = False
+    input: Tensor,
+    target: Tensor,
+    *,
+    reduction: str = "mean",
+    log_target: bool = False,
+    **old: bool | None,
 ) -> Tensor:
     """p·(log p - input), for log-probabilities and a target p. A term with p = 0 is 0.
 
     The divergence itself is reduction="batchmean"; "mean" also divides by the number of classes.
     """
+    reduction = reduction_from(reduction, **old) if old else reduction
     target = _matched("kl_div", input, target)
     p = target.exp() if log_target else target
     possible = p != 0
@@ -352,8 +394,10 @@ def multi_margin_loss(
     weight: Tensor | None = None,
     *,
     reduction: str = "mean",
+    **old: bool | None,
 ) -> Tensor:
     """weight[t]·Σ max(0, margin - (input[t] - input[c]))ᵖ / classes, over the classes c ≠ t."""
+    reduction = reduction_from(reduction, **old) if old else reduction
     op = "multi_margin_loss"
     if p not in (1, 2):
         raise ValueError(f"{op}: p must be 1 or 2, not {p}")
@@ -407,9 +451,16 @@ def _difference(op: str, a: Tensor, b: Tensor) -> Tensor:
 
 @in_float32
 def margin_ranking_loss(
-    input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, *, reduction: str = "mean"
+    input1: Tensor,
+    input2: Tensor,
+    target: Tensor,
+    margin: float = 0.0,
+    *,
+    reduction: str = "mean",
+    **old: bool | None,
 ) -> Tensor:
     """max(0, margin - target·(input1 - input2)). The target is 1 if input1 should win, else -1."""
+    reduction = reduction_from(reduction, **old) if old else reduction
     op = "margin_ranking_loss"
     lead = _difference(op, input1, input2)
     return _reduce(op, (margin - _matched(op, lead, target) * lead).clamp(min=0), reduction)
@@ -433,11 +484,13 @@ def triplet_margin_loss(
     swap: bool = False,
     *,
     reduction: str = "mean",
+    **old: bool | None,
 ) -> Tensor:
     """max(0, margin + d(anchor, positive) - d(anchor, negative)), d(a, b) = ‖a - b + eps‖ₚ.
 
     With `swap`, the negative is measured from the anchor or the positive, whichever is nearer.
     """
+    reduction = reduction_from(reduction, **old) if old else reduction
     op = "triplet_margin_loss"
     if not margin > 0:
         raise ValueError(f"{op}: margin must be above 0, not {margin}")

@@ -13,7 +13,7 @@ from ...ops import conv
 from ...ops.window import Sizes
 from ...tensors.creation import zeros
 from ...tensors.tensor import Tensor
-from ..functional import pad
+from .. import functional as F
 from ..module import Module
 from ..parameter import Parameter, start_uniform
 
@@ -23,6 +23,7 @@ class _Conv(Module):
 
     axes: ClassVar[int]
     transposed: ClassVar[bool] = False
+    fewest_inputs: ClassVar[int] = 1  # A lazy layer starts with none.
     bias: Parameter | None
 
     def __init__(
@@ -41,7 +42,7 @@ class _Conv(Module):
     ) -> None:
         super().__init__()
         name = type(self).__name__
-        if min(in_channels, out_channels, groups) < 1:
+        if in_channels < self.fewest_inputs or min(out_channels, groups) < 1:
             raise ValueError(
                 f"{name}: in_channels={in_channels}, out_channels={out_channels} and "
                 f"groups={groups} must each be at least 1"
@@ -91,7 +92,7 @@ class _Conv(Module):
             spans = [d * (k - 1) for k, d in zip(self.kernel_size, self.dilation)]
             totals = spans if padding == "same" else [2 * n for n in padding]
             widths = [width for n in reversed(totals) for width in (n // 2, n - n // 2)]
-            x, padding = pad(x, widths, self.padding_mode), 0
+            x, padding = F.pad(x, widths, self.padding_mode), 0
         return function(x, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
 
     def extra_repr(self) -> str:
@@ -128,14 +129,7 @@ class Conv2d(_Conv):
         return self._convolve(conv.conv2d, input)
 
 
-class ConvTranspose2d(_Conv):
-    """The gradient of `Conv2d` with respect to its input: each pixel stamps a scaled kernel.
-
-    A strided convolution maps several sizes to one. `output_padding`, or `output_size` in the
-    call, says which of them to give back.
-    """
-
-    axes = 2
+class _ConvTranspose(_Conv):
     transposed = True
 
     def __init__(
@@ -164,16 +158,34 @@ class ConvTranspose2d(_Conv):
         if output_size is not None:
             extra = self._output_padding_for(input, output_size)
         geometry = (self.stride, self.padding, extra, self.groups, self.dilation)
-        return conv.conv_transpose2d(input, self.weight, self.bias, *geometry)
+        function = F.conv_transpose1d if self.axes == 1 else F.conv_transpose2d
+        return function(input, self.weight, self.bias, *geometry)
 
     def _output_padding_for(self, input: Tensor, size: Sequence[int]) -> tuple[int, ...]:
-        axes = zip(input.shape[-2:], self.kernel_size, self.stride, self.padding, self.dilation)
+        sides = input.shape[-self.axes :]
+        axes = zip(sides, self.kernel_size, self.stride, self.padding, self.dilation)
         least = tuple((n - 1) * s - 2 * p + d * (k - 1) + 1 for n, k, s, p, d in axes)
-        extra = tuple(map(operator.sub, size[-2:], least))
-        if len(extra) != 2 or not all(0 <= n < s for n, s in zip(extra, self.stride)):
+        extra = tuple(map(operator.sub, size[-self.axes :], least))
+        if len(extra) != self.axes or not all(0 <= n < s for n, s in zip(extra, self.stride)):
             most = tuple(n + s - 1 for n, s in zip(least, self.stride))
             raise ValueError(
-                f"ConvTranspose2d: output_size {tuple(size)} cannot be reached from shape "
-                f"{tuple(input.shape)}; ask for {least} to {most}"
+                f"{type(self).__name__}: output_size {tuple(size)} cannot be reached from "
+                f"shape {tuple(input.shape)}; ask for {least} to {most}"
             )
         return extra
+
+
+class ConvTranspose1d(_ConvTranspose):
+    """`ConvTranspose2d` along the one axis of x[n, c, t]."""
+
+    axes = 1
+
+
+class ConvTranspose2d(_ConvTranspose):
+    """The gradient of `Conv2d` with respect to its input: each pixel stamps a scaled kernel.
+
+    A strided convolution maps several sizes to one. `output_padding`, or `output_size` in the
+    call, says which of them to give back.
+    """
+
+    axes = 2

@@ -12,6 +12,7 @@ from ...ops import norm
 from ...ops.arguments import sizes_of
 from ...tensors.creation import Options, ones, zeros
 from ...tensors.tensor import Tensor
+from .. import functional as F
 from .. import init
 from ..module import Module
 from ..parameter import Parameter
@@ -136,3 +137,81 @@ class LayerNorm(_Norm):
     def extra_repr(self) -> str:
         affine = self.elementwise_affine
         return f"{self.normalized_shape}, eps={self.eps}, elementwise_affine={affine}"
+
+
+class InstanceNorm2d(_BatchNorm):
+    """`BatchNorm2d` for each image alone. By default it learns nothing and keeps no statistics."""
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = False,
+        track_running_stats: bool = False,
+        device: DeviceLike = None,
+        dtype: DType | None = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        options = eps, momentum, affine, track_running_stats, device, dtype
+        super().__init__(num_features, *options, bias=bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.ndim not in (3, 4):
+            raise ShapeError(f"InstanceNorm2d: expected 3 or 4 axes, not {tuple(input.shape)}")
+        from_input = self.training or not self.track_running_stats
+        state = self.running_mean, self.running_var, self.weight, self.bias
+        images = input if input.ndim == 4 else input[None]
+        y = F.instance_norm(images, *state, from_input, self.momentum or 0.0, self.eps)
+        return y if input.ndim == 4 else y[0]
+
+
+class GroupNorm(_Norm):
+    """y = weight · (x - mean) / √(var + eps) + bias, over each group of an example's channels."""
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        device: DeviceLike = None,
+        dtype: DType | None = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        if num_groups < 1 or num_channels % num_groups:
+            raise ValueError(
+                f"GroupNorm: num_groups={num_groups} must divide num_channels={num_channels}"
+            )
+        super().__init__((num_channels,), affine, bias, {"device": device, "dtype": dtype})
+        self.num_groups, self.num_channels = num_groups, num_channels
+        self.eps, self.affine = eps, affine
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
+
+    def extra_repr(self) -> str:
+        return f"{self.num_groups}, {self.num_channels}, eps={self.eps}, affine={self.affine}"
+
+
+class RMSNorm(_Norm):
+    """y = weight · x / √(mean x² + eps), over the last axes of each example."""
+
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float | None = None,
+        elementwise_affine: bool = True,
+        device: DeviceLike = None,
+        dtype: DType | None = None,
+    ) -> None:
+        shape = sizes_of((normalized_shape,))
+        super().__init__(shape, elementwise_affine, False, {"device": device, "dtype": dtype})
+        self.normalized_shape, self.eps, self.elementwise_affine = shape, eps, elementwise_affine
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.rms_norm(x, self.normalized_shape, self.weight, self.eps)
+
+    extra_repr = LayerNorm.extra_repr

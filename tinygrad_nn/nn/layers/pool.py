@@ -5,8 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from ...ops import pool
+from ...ops.arguments import sizes_of
 from ...ops.window import Sizes
 from ...tensors.tensor import Tensor
+from .. import functional as F
 from ..module import Module
 
 
@@ -44,6 +46,29 @@ class MaxPool2d(_MaxPool):
 
     def forward(self, input: Tensor) -> Any:
         return pool.max_pool2d(input, *self._arguments())
+
+
+class AvgPool1d(Module):
+    """The mean of each window of x[n, c, t]."""
+
+    _shown = ("kernel_size", "stride", "padding")
+
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+    ) -> None:
+        super().__init__()
+        window = kernel_size, kernel_size if stride is None else stride, padding
+        self.kernel_size, self.stride, self.padding = (sizes_of([n]) for n in window)
+        self.ceil_mode, self.count_include_pad = ceil_mode, count_include_pad
+
+    def forward(self, input: Tensor) -> Tensor:
+        window = (self.kernel_size, self.stride, self.padding, self.ceil_mode)
+        return F.avg_pool1d(input, *window, self.count_include_pad)
 
 
 class AvgPool2d(Module):

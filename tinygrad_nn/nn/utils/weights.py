@@ -1,4 +1,4 @@
-"""Working on all of a model's parameters at once: penalties, and gradient clipping."""
+"""Working on all of a model's parameters at once: penalties, clipping, and one long vector."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ...engine.mode import no_grad
+from ...errors import ShapeError
 from ...ops.precision import in_float32, widened
-from ...ops.shape import stack
+from ...ops.shape import cat, stack
 from ...tensors.creation import zeros
 from ...tensors.tensor import Tensor
 
@@ -82,3 +83,25 @@ def clip_grad_value_(
         raise ValueError(f"clip_grad_value_: clip_value must not be negative, got {clip_value}")
     for grad in _gradients("clip_grad_value_", parameters):
         grad.clamp_(-clip_value, clip_value)
+
+
+def parameters_to_vector(parameters: Iterable[Tensor]) -> Tensor:
+    """All their values, end to end. Gradients pass back through it."""
+    return cat([w.flatten() for w in _listed("parameters_to_vector", parameters)])
+
+
+def vector_to_parameters(vec: Tensor, parameters: Iterable[Tensor]) -> None:
+    """Undo `parameters_to_vector`. As in PyTorch, each parameter moves onto its part of `vec`."""
+    if not isinstance(vec, Tensor):
+        raise TypeError(f"vector_to_parameters: expected a tensor, got {type(vec).__name__}")
+    weights = _listed("vector_to_parameters", parameters)
+    sizes = [w.numel() for w in weights]
+    if vec.shape != (sum(sizes),):
+        raise ShapeError(
+            f"vector_to_parameters: the parameters have {sum(sizes)} values, but the vector has "
+            f"shape {tuple(vec.shape)}"
+        )
+    if not vec.is_floating_point():
+        raise TypeError(f"vector_to_parameters: the vector must hold floats, not {vec.dtype}")
+    for w, part in zip(weights, vec.detach().split(sizes)):
+        w.data = part.reshape(w.shape)
