@@ -8,9 +8,10 @@ from pathlib import Path
 PAGE = Path(__file__).with_name("api.md")
 SECTIONS = """
     tinygrad_nn Tensor autograd autograd.functional nn nn.Module nn.functional nn.init nn.utils
-    nn.utils.rnn optim optim.Optimizer optim.lr_scheduler utils.checkpoint utils.data distributions cuda accelerator
+    nn.utils.rnn optim optim.Optimizer optim.lr_scheduler utils.checkpoint utils.data
+    distributions cuda accelerator
     compiler training study vision.datasets vision.transforms estimators distributed testing errors
-    func linalg random backends.cudnn backends.mps
+    func linalg random version backends.cudnn backends.mps
 """
 INTRODUCTION = """# API reference
 

@@ -8,7 +8,7 @@ from numpy import dtype
 
 # isort: off
 # fmt: off
-from . import accelerator, autograd, cuda, nn, optim
+from . import accelerator, autograd, cuda, errors, nn, optim
 from .tensors import row_gradient as _row_gradient  # noqa: F401  (It tells the engine its class.)
 from .tensors.tensor import Tensor
 from .arrays.devices import device
@@ -85,6 +85,7 @@ if TYPE_CHECKING:
     from . import func as func
     from . import linalg as linalg
     from . import random as random
+    from . import version as version
     from .compiler import compile
     from .serialization import load, save
     from .tensors.legacy import range as range
@@ -94,14 +95,14 @@ else:
     _HOMES["range"] = "tensors.legacy"  # Not in `__all__`, where it would hide Python's.
     _HOMES["load"] = _HOMES["save"] = "serialization"
     _MODULES = ("distributed", "distributions", "estimators", "study", "testing", "utils", "vision")
-    _MODULES += ("backends", "func", "linalg", "random")
+    _MODULES += ("backends", "func", "linalg", "random", "serialization", "version")
 
     def __getattr__(name):
         if name in _HOMES:
             return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
         if name in _MODULES:
             return import_module(f"{__name__}.{name}")
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        raise AttributeError(errors.not_here(__name__, name))
 
 
 # fmt: off

@@ -1,9 +1,11 @@
 """The GPU, through CuPy."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .arrays.devices import CPU, NAMESPACES, DeviceLike, namespace
 from .arrays.random import manual_seed
+from .engine.hooks import escape
+from .errors import on_first_use
 
 manual_seed_all = manual_seed  # One stream, on the host, serves every device.
 _earlier_peak = 0  # The most that the pool held before it was last emptied.
@@ -60,11 +62,13 @@ def _pools(device: DeviceLike) -> list[Any]:
 
 def memory_allocated(device: DeviceLike = None) -> int:
     """The bytes that arrays on the GPU take now."""
+    escape("memory_allocated")
     return sum(pool.used_bytes() for pool in _pools(device))
 
 
 def memory_reserved(device: DeviceLike = None) -> int:
     """The bytes that CuPy's pool holds, in use or kept for reuse."""
+    escape("memory_reserved")
     return sum(pool.total_bytes() for pool in _pools(device))
 
 
@@ -76,6 +80,7 @@ def max_memory_allocated(device: DeviceLike = None) -> int:
 def reset_peak_memory_stats(device: DeviceLike = None) -> None:
     """Start `max_memory_allocated` again from what is in use now."""
     global _earlier_peak
+    escape("reset_peak_memory_stats")
     _earlier_peak = 0
     for pool in _pools(device):
         pool.free_all_blocks()
@@ -84,8 +89,8 @@ def reset_peak_memory_stats(device: DeviceLike = None) -> None:
 def empty_cache() -> None:
     """Give the GPU back the memory that CuPy's pool holds unused. With no GPU, do nothing."""
     global _earlier_peak
-    _earlier_peak = max_memory_allocated()
     for pool in _pools(None):
+        _earlier_peak = max(_earlier_peak, pool.total_bytes())
         pool.free_all_blocks()
 
 
@@ -99,3 +104,7 @@ def set_float32_matmul_precision(precision: str) -> None:
 
 def get_float32_matmul_precision() -> str:
     return _matmul_precision
+
+
+if not TYPE_CHECKING:
+    __getattr__ = on_first_use(__name__, {})

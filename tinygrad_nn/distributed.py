@@ -11,12 +11,12 @@ import functools
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from .arrays.random import Generator, default_generator
-from .errors import ShapeError, require
+from .errors import ShapeError, on_first_use, require
 from .nn.loading import overrides
 from .nn.module import Module
 from .tensors.creation import from_numpy
@@ -181,3 +181,7 @@ class _Shares(BatchSampler):
             share = batch[get_rank() :: get_world_size()]
             self.examples = len(share)
             yield share or batch[:1]
+
+
+if not TYPE_CHECKING:
+    __getattr__ = on_first_use(__name__, {})

@@ -3,8 +3,11 @@
 import importlib
 import sys
 from collections.abc import Callable
+from fnmatch import fnmatchcase
 from types import ModuleType
 from typing import Any
+
+from .left_out import ADVICE
 
 
 class ShapeError(RuntimeError, ValueError):
@@ -43,6 +46,17 @@ def on_first_use(package: str, homes: dict[str, str]) -> Callable[[str], Any]:
                 found = module if home == f".{name}" else getattr(module, name)
                 setattr(sys.modules[package], name, found)
                 return found
-        raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        raise AttributeError(not_here(package, name))
 
     return find
+
+
+def not_here(module: str, name: str) -> str:
+    """The message for a name that one of our modules lacks."""
+    for patterns, advice in ADVICE.get(module.partition(".")[2], {}).items():
+        if any(fnmatchcase(name, pattern) for pattern in patterns.split()):
+            return f"{module}.{name} is left out. {advice}"
+    return (
+        f"module {module!r} has no attribute {name!r}. If PyTorch has it, it is left out; "
+        "docs/api.md lists what is here"
+    )

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from .autograd import passes
 from .engine.graph import Node
 from .engine.mode import enable_grad, mode, set_grad_enabled
 from .engine.state import node_of
-from .errors import ShapeError
+from .errors import ShapeError, on_first_use
 from .nn import Module, Parameter
 from .ops.shape import stack
 from .tensors.creation import zeros_like
@@ -376,3 +376,7 @@ def functional_call(
     finally:
         for table, key, x in originals:
             table[key] = x
+
+
+if not TYPE_CHECKING:
+    __getattr__ = on_first_use(__name__, {})

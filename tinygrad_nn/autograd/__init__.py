@@ -1,5 +1,8 @@
 """Gradients on request, custom ops, and checks against finite differences."""
 
+from typing import TYPE_CHECKING
+
+from ..errors import on_first_use
 from . import functional
 from .anomaly import AnomalyError, detect_anomaly, set_detect_anomaly
 from .check import GradcheckError, gradcheck, gradgradcheck
@@ -19,3 +22,7 @@ __all__ = [
     "gradgradcheck",
     "set_detect_anomaly",
 ]
+
+
+if not TYPE_CHECKING:
+    __getattr__ = on_first_use(__name__, {})

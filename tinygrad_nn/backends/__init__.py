@@ -1,5 +1,12 @@
 """What PyTorch scripts ask of `torch.backends`. The array libraries are in `backend`."""
 
+from typing import TYPE_CHECKING
+
+from ..errors import on_first_use
 from . import cudnn, mps
 
 __all__ = ["cudnn", "mps"]
+
+
+if not TYPE_CHECKING:
+    __getattr__ = on_first_use(__name__, {})

@@ -1,5 +1,8 @@
 """Probability distributions whose `log_prob` and `entropy` can be differentiated."""
 
+from typing import TYPE_CHECKING
+
+from ..errors import on_first_use
 from .bernoulli import Bernoulli
 from .categorical import Categorical
 from .distribution import Distribution
@@ -15,3 +18,7 @@ __all__ = [
     "kl_divergence", "register_kl",
 ]
 # fmt: on
+
+
+if not TYPE_CHECKING:
+    __getattr__ = on_first_use(__name__, {})

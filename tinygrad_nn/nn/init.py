@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..arrays.random import Generator
-from ..errors import ShapeError
+from ..errors import ShapeError, on_first_use
 from ..tensors import creation, sampling
 from ..tensors.tensor import Tensor
 
@@ -150,3 +151,7 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
     q *= gain * np.sign(r.diagonal())  # QR's own choice of signs is not uniform.
     tensor.detach().copy_(creation.tensor(q.T if rows < columns else q).reshape(tensor.shape))
     return tensor
+
+
+if not TYPE_CHECKING:
+    __getattr__ = on_first_use(__name__, {})

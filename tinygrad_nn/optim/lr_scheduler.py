@@ -10,9 +10,10 @@ import bisect
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, SupportsFloat
+from typing import TYPE_CHECKING, Any, SupportsFloat
 
 from ..engine.hooks import on_host
+from ..errors import on_first_use
 from .cycles import CosineAnnealingWarmRestarts, OneCycleLR
 from .optimizer import Optimizer
 from .schedule import LRScheduler
@@ -277,3 +278,7 @@ class ReduceLROnPlateau(LRScheduler):
             cuts = map(max, self._rates(self.factor), self._per_group("min_lr", self.min_lr))
             rates = [cut if rate - cut > self.eps else rate for rate, cut in zip(rates, cuts)]
         self._set_rates(rates)
+
+
+if not TYPE_CHECKING:
+    __getattr__ = on_first_use(__name__, {})

@@ -238,7 +238,7 @@ def _numpy_dtype(code: Any, *_: Any) -> Unfinished:
         raise CheckpointError("holds a NumPy array of objects, or of others than numbers and text")
 
     def finish(state: tuple[Any, ...]) -> Any:
-        return np.dtype(code).newbyteorder(str.__str__(state[1]))
+        return np.dtype(code).newbyteorder(">" if state[1] == ">" else "<")
 
     return Unfinished(finish)
 
@@ -248,7 +248,7 @@ def _numpy_array(data: Any, dtype: Any, shape: Any, order: Any = "C") -> Array:
         raise ValueError("an array needs bytes, a dtype and a shape")
     if dtype.kind == "U" and np.frombuffer(data, f"{dtype.byteorder}u4").max(initial=0) > 0x10FFFF:
         raise ValueError("an array of text holds what is not text")
-    values = np.frombuffer(data, dtype).reshape(shape, order=str.__str__(order))
+    values = np.frombuffer(data, dtype).reshape(shape, order="F" if order == "F" else "C")
     return values.astype(dtype.newbyteorder("="))
 
 

@@ -188,7 +188,7 @@ def multinomial(
     if needed > 1 or (num_samples == 1 and not _is_version1(generator)):
         # A race of exponential clocks, each running at its weight.
         speeds = weights / -(-rand(weights.shape, generator=generator, **options)).log1p()
-        return speeds.topk(needed).indices if needed > 1 else speeds.argmax(-1, keepdim=True)  # type: ignore[no-any-return]
+        return speeds.topk(needed).indices if needed > 1 else speeds.argmax(-1, keepdim=True)
     totals = weights.cumsum(-1)
     marks = rand(*input.shape[:-1], num_samples, generator=generator, **options) * totals[..., -1:]
     return _first_above(totals, marks)

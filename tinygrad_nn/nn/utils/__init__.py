@@ -1,5 +1,8 @@
 """Gradient clipping, penalties, and tools for sequences of unequal length."""
 
+from typing import TYPE_CHECKING
+
+from ...errors import on_first_use
 from . import rnn
 from .weights import (
     clip_grad_norm_,
@@ -19,3 +22,7 @@ __all__ = [
     "vector_to_parameters",
     "rnn",
 ]
+
+
+if not TYPE_CHECKING:
+    __getattr__ = on_first_use(__name__, {})

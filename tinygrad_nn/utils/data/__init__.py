@@ -1,5 +1,8 @@
 """Data sets, and the loader that serves them in batches."""
 
+from typing import TYPE_CHECKING
+
+from ...errors import on_first_use
 from .collate import default_collate
 from .dataloader import DataLoader, get_worker_info
 from .dataset import ConcatDataset, Dataset, IterableDataset, Subset, TensorDataset, random_split
@@ -19,3 +22,7 @@ __all__ = [
     "SubsetRandomSampler", "WeightedRandomSampler", "ConcatDataset", "get_worker_info",
 ]
 # fmt: on
+
+
+if not TYPE_CHECKING:
+    __getattr__ = on_first_use(__name__, {})
