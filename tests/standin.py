@@ -325,7 +325,7 @@ def asarray(a, dtype=None, order=None):
 
 def empty(shape, dtype=float, order="C"):
     """Filled with rubbish, so that reading before writing shows."""
-    return _wrap(np.full(shape, np.nan if np.dtype(dtype).kind == "f" else 113, dtype, order))
+    return _wrap(np.full(shape, np.nan if np.dtype(dtype).kind in "fV" else 113, dtype, order))
 
 
 def empty_like(a, /, dtype=None, order="K", *, shape=None):

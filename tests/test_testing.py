@@ -83,7 +83,7 @@ def test_wrong_values_a_cut_graph_and_widening_are_caught():
         check(tn.sin, X, reference=np.cos)
     with pytest.raises(AssertionError, match="order 1"):
         check(tn.Tensor.detach, X)
-    with pytest.raises(AssertionError, match="output 0 is float64"):
+    with pytest.raises(AssertionError, match=r"output 0 is torch\.float64"):
         check(tn.Tensor.double, X)
 
 

@@ -4,17 +4,14 @@ from importlib import import_module
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING
 
-from numpy import dtype
-
 # isort: off
 # fmt: off
 from . import accelerator, autograd, cuda, errors, nn, optim
 from .tensors import row_gradient as _row_gradient  # noqa: F401  (It tells the engine its class.)
 from .tensors.tensor import Tensor
 from .arrays.devices import device
-from .arrays.dtypes import (
-    bool, finfo, float16, float32, float64, iinfo, int8, int16, int32, int64, uint8,
-)
+from .arrays.dtypes import Named as dtype
+from .arrays.dtypes import finfo, iinfo, named as _named
 from .arrays.random import (
     Generator, default_generator, get_rng_state, initial_seed, manual_seed, seed, set_rng_state,
 )
@@ -73,6 +70,8 @@ from .tensors.size import Size
 
 __version__ = "0.1.0"
 
+bool, uint8, int8, int16, int32, int64 = map(_named, ("?", "u1", "i1", "i2", "i4", "i8"))
+float16, float32, float64 = map(_named, ("f2", "f4", "f8"))
 half, float, double, short, int, long = float16, float32, float64, int16, int32, int64
 multiply, divide, subtract, arcsin, arccos, arctan = mul, div, sub, asin, acos, atan
 clip, concat, concatenate, swapaxes = clamp, cat, cat, transpose
@@ -90,6 +89,8 @@ if TYPE_CHECKING:
     from .serialization import load, save
     from .tensors.legacy import range as range
     from .training import fit
+
+    bfloat16 = _named("bfloat16")
 else:
     _HOMES = {"compile": "compiler", "fit": "training"}
     _HOMES["range"] = "tensors.legacy"  # Not in `__all__`, where it would hide Python's.
@@ -100,6 +101,8 @@ else:
     def __getattr__(name):
         if name in _HOMES:
             return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        if name == "bfloat16":
+            return _named(name)
         if name in _MODULES:
             return import_module(f"{__name__}.{name}")
         raise AttributeError(errors.not_here(__name__, name))

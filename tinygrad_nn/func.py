@@ -349,7 +349,8 @@ def functional_call(
     if strict and (odd := given.keys() ^ own.keys()):
         raise RuntimeError(f"functional_call: these names are missing or unexpected: {sorted(odd)}")
 
-    modules, stand_ins = dict(module.named_modules(remove_duplicate=False)), {}
+    modules = dict(module.named_modules(remove_duplicate=False))
+    stand_ins: dict[Tensor, Tensor] = {}
     swaps: list[tuple[dict[str, Any], str, Any]] = []
     for name, x in given.items():
         path, _, key = name.rpartition(".")

@@ -72,4 +72,4 @@ def test_parameter_list_turns_tensors_into_parameters():
     values = nn.ParameterList([kept]).append(tn.zeros(2))
     assert values[0] is kept and type(values[1]) is nn.Parameter
     assert list(values.state_dict()) == ["0", "1"] and len(values[:1]) == 1
-    assert "(1): float32 of shape (2,)" in repr(values)
+    assert "(1): torch.float32 of shape (2,)" in repr(values)

@@ -83,8 +83,8 @@ WITHOUT_A_ROW = """
     logical_not logical_or all any argmax argmin argsort nonzero histogram unique one_hot size dim
     numel nelement is_floating_point is_contiguous requires_grad_ detach detach_ retain_grad
     register_hook backward item tolist numpy half float cuda byte int long bool
-    short count_nonzero bucketize searchsorted histc bitwise_and bitwise_or bitwise_not element_size
-    data_ptr stride storage_offset new_empty
+    bfloat16 short count_nonzero bucketize searchsorted histc bitwise_and bitwise_or bitwise_not
+    element_size data_ptr stride storage_offset new_empty
     finfo iinfo bincount ndimension gumbel_softmax
 """
 OPERATORS = "add sub mul truediv floordiv mod pow matmul"

@@ -251,13 +251,13 @@ def test_a_tensor_can_be_formatted_iterated_and_plotted():
         (tn.tensor([[1, -2], [30, 4]]), "tensor([[ 1, -2],\n        [30,  4]])"),
         (tn.tensor([True, False]), "tensor([ True, False])"),
         (tn.tensor([1e-6, 1.0]), "tensor([1.0000e-06, 1.0000e+00])"),
-        (tn.tensor([tn.nan, -tn.inf, 1]), "tensor([ nan, -inf,   1.])"),
-        (tn.ones(1).double(), "tensor([1.], dtype=float64)"),
+        (tn.tensor([tn.nan, -tn.inf, 1]), "tensor([nan, -inf, 1.])"),
+        (tn.ones(1).double(), "tensor([1.], dtype=torch.float64)"),
         (tn.ones(0, 2), "tensor([], size=(0, 2))"),
-        (tn.ones(2000), "tensor([1., 1., 1., ..., 1., 1., 1.])"),
+        (tn.ones(2000), "tensor([1., 1., 1.,  ..., 1., 1., 1.])"),
         (leaf([1.0]), "tensor([1.], requires_grad=True)"),
         (leaf([1.0]) * 2, "tensor([2.], grad_fn=<MulBackward>)"),
-        (tn.ones(2, 3, 4).shape[1:], "Size([3, 4])"),
+        (tn.ones(2, 3, 4).shape[1:], "torch.Size([3, 4])"),
     ],
 )
 def test_a_tensor_prints_its_values_and_what_is_unusual_about_it(x, text):

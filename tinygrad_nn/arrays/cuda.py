@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import ShapeError
-from .dtypes import accumulator
+from .dtypes import FLOATS, accumulator
 from .namespace import XP, Array, Index, Namespace
 from .sparse import Rows
 
@@ -102,7 +102,7 @@ class CuPy(Namespace):
     def _first_nan_or(xp: XP, search: Any, x: Array, axis: int | None, keepdims: bool) -> Index:
         """Of several NaNs, CuPy may pick any."""
         found = search(x, axis, keepdims=keepdims)
-        if x.dtype.kind != "f":
+        if x.dtype.kind not in FLOATS:
             return found
         nan = xp.isnan(x)
         first = nan.argmax(axis, keepdims=keepdims)

@@ -15,7 +15,7 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 
 from . import blocks, convolution, images, lapack
-from .dtypes import LONG, accumulator
+from .dtypes import FLOATS, LONG, accumulator
 from .primitives import PRIMITIVES
 from .sparse import Patch, Rows, Zeroed
 
@@ -284,7 +284,7 @@ class Namespace:
     # Sums and products of many terms. A library may add one by one, so see `accumulator`.
 
     def sum(xp: XP, x: Array, axis: Axes | None = None, keepdims: bool = False) -> Array:
-        if x.dtype.kind != "f":
+        if x.dtype.kind not in FLOATS:
             return x.sum(axis, keepdims=keepdims)
         terms = x.size if axis is None else math.prod([x.shape[a] for a in axis])
         total = x.sum(axis, accumulator(x.dtype, terms), keepdims=keepdims)
@@ -334,7 +334,7 @@ class Namespace:
             return half * half * x if n % 2 else half * half
         if n == 0.5:
             return xp.sqrt(x)
-        if n in (-1, -2, -3, -4) and x.dtype.kind == "f":
+        if n in (-1, -2, -3, -4) and x.dtype.kind in FLOATS:
             return 1 / x if n == -1 else xp.raise_to(1 / x, -n)
         if n == -0.5:
             return 1 / xp.sqrt(x)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
 
+from ..arrays.dtypes import FLOATS, Named
 from ..arrays.namespace import XP
 from ..engine.graph import Node
 from ..engine.hooks import Hook, watching
@@ -187,7 +188,7 @@ class _Kept:
 def _holds_values(x: Any) -> bool:
     if isinstance(x, list | tuple | dict):
         return any(map(_holds_values, x.values() if isinstance(x, dict) else x))
-    return hasattr(x, "dtype") and x.dtype.kind == "f"
+    return hasattr(x, "dtype") and x.dtype.kind in FLOATS and type(x) is not Named
 
 
 class _EscapeWatcher(Hook):

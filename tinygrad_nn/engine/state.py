@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from ..arrays.devices import NAMESPACES
+from ..arrays.dtypes import FLOATS
 from ..arrays.namespace import XP, Array
 from ..arrays.sparse import Rows
 from .graph import Node, now
@@ -112,7 +113,7 @@ class StridedLeaf(Node):
 def make_leaf(x: TensorState) -> None:
     """Start a graph at x. Its node refers to it weakly, so that the two form no cycle."""
     array, before = x._array, x._node or getattr(x, "_frozen_node", None)
-    if array.dtype.kind != "f":
+    if array.dtype.kind not in FLOATS:
         raise RuntimeError(
             f"only floating-point tensors can require gradients, and this one is {array.dtype}; "
             "use .float()"

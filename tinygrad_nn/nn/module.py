@@ -277,7 +277,7 @@ class Module:
     def to(self, *args: Any, non_blocking: bool = False, **kwargs: Any) -> Self:
         """Move to a device or a floating dtype. Each Parameter stays the same object."""
         xp, dtype = destination(*args, **kwargs)
-        if dtype is not None and dtype.kind != "f":
+        if dtype is not None and dtype.kind not in dtypes.FLOATS:
             raise TypeError(f"to: a module takes only a floating dtype, not {dtype}")
 
         def moved(x: Tensor) -> Tensor:
@@ -302,6 +302,9 @@ class Module:
 
     def half(self) -> Self:
         return self.to(dtypes.float16)
+
+    def bfloat16(self) -> Self:
+        return self.to(dtypes.bfloat16())
 
     def float(self) -> Self:
         return self.to(dtypes.float32)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Never, TypeAlias
 
 import numpy as np
 
-from ..arrays.dtypes import iinfo, promote, result_type
+from ..arrays.dtypes import FLOATS, iinfo, promote, result_type
 from ..arrays.namespace import XP, Array, Index
 from ..engine.state import TensorState
 from ..errors import ShapeError
@@ -180,7 +180,7 @@ class PiecewiseConstant(Elementwise):
     """y = f(x), where f (sign, floor, ceil or rint) is flat between its jumps, so dy/dx = 0."""
 
     def forward(xp: XP, x: Array, f: str) -> Array:
-        return getattr(xp, f)(x) if x.dtype.kind == "f" or f == "sign" else xp.copy(x)
+        return getattr(xp, f)(x) if x.dtype.kind in FLOATS or f == "sign" else xp.copy(x)
 
     def backward(xp: XP, grad: Array) -> Array:
         return xp.zeros_like(grad)
@@ -202,7 +202,10 @@ class Clamp(Elementwise):
     """y = x held between two numbers, so dy/dx is 1 from the one to the other, and 0 elsewhere."""
 
     def forward(xp: XP, x: Array, low: float, high: float) -> Array:
-        return xp.clip(x, low, high)
+        y = xp.clip(x, low, high)
+        return (
+            y if y.dtype == x.dtype else xp.astype(y, x.dtype)
+        )  # NumPy clips bfloat16 in float32.
 
     def backward(xp: XP, grad: Array, x: Array, low: float, high: float) -> Array:
         return xp.where(x >= low if high == math.inf else (x >= low) & (x <= high), grad, 0)
@@ -318,7 +321,7 @@ def remainder(input: Operand, other: Operand) -> Tensor:
 
 
 def _is_whole(x: Any) -> bool:
-    return x.dtype.kind != "f" if hasattr(x, "dtype") else isinstance(x, int)
+    return x.dtype.kind not in FLOATS if hasattr(x, "dtype") else isinstance(x, int)
 
 
 def _divisor(op: str, a: Any, b: Any) -> Any:
@@ -438,7 +441,7 @@ def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
 
 def one_value(op: str, x: Tensor, value: Any) -> Any:
     """A number or a 0-d tensor, as an operand that leaves x's dtype as it is."""
-    if type(value) in (int, float) and x._array.dtype.kind == "f":
+    if type(value) in (int, float) and x._array.dtype.kind in FLOATS:
         return value
     if getattr(value, "ndim", 0):
         raise ShapeError(f"{op}: needs one value, not shape {tuple(value.shape)}")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..arrays.dtypes import int64
+from ..arrays.dtypes import FLOATS, int64
 from ..arrays.namespace import XP, Array, Index, Indices, Shape, by_name, select
 from ..engine.hooks import escape
 from ..engine.mode import mode, set_grad_enabled
@@ -85,7 +85,7 @@ def _part(x: Tensor, part: Any) -> Any:
             raise IndexError(f"cannot index with {part!r:.60}; use integers, slices or masks")
         part = x.new_tensor(array, dtype=array.dtype if array.dtype == bool else int64)
     dtype = part._array.dtype
-    if dtype.kind == "f":
+    if dtype.kind in FLOATS:
         raise IndexError(f"an index tensor must hold integers or bools, not {dtype}; use .long()")
     if part._array.ndim == 0 and dtype.kind != "b":
         return int(part)

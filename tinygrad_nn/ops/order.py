@@ -93,9 +93,11 @@ def unique(
 ) -> Any:
     """The distinct values, in order. They are found on the host, and have no gradient."""
     values, inverse, counts = np.unique(
-        input._read("unique"), return_inverse=True, return_counts=True, axis=dim, equal_nan=False
+        widened(input)._read("unique"), False, True, True, dim, equal_nan=False
     )
-    found = [values] + [inverse.reshape(input.shape if dim is None else -1)] * return_inverse
+    found = [values.astype(input.dtype)] + [
+        inverse.reshape(input.shape if dim is None else -1)
+    ] * return_inverse
     tensors = tuple(input.new_tensor(a, dtype=a.dtype) for a in found + [counts] * return_counts)
     return tensors if tensors[1:] else tensors[0]
 
@@ -128,7 +130,7 @@ def histogram(
     """Counts and bin edges. They are found on the host, and have no gradient."""
     edges: Any = bins if isinstance(bins, int) else bins._read("histogram")
     weights = None if weight is None else weight._read("histogram")
-    found = np.histogram(input._read("histogram"), edges, range, density, weights)
+    found = np.histogram(widened(input)._read("histogram"), edges, range, density, weights)
     return Histogram(*map(input.new_tensor, found))
 
 

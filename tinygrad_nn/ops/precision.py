@@ -2,7 +2,8 @@
 
 float16 ends at 65504, and 2048 + 1 is 2048 in it. So it only stores values: arithmetic is done in
 float32, and the result is rounded once. An op gets that from `apply`, if it `widens`. A function of
-several ops gets it from `in_float32`, or each value on the way would be rounded too.
+several ops gets it from `in_float32`, or each value on the way would be rounded too. All of
+this holds for bfloat16 as well, in which 256 + 1 is 256.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
-from ..arrays.dtypes import NARROW, DType, float32, result_type
+from ..arrays.dtypes import NARROW, DType, Named, float32, result_type
 from ..arrays.namespace import XP
 from ..engine.state import TensorState
 from .op import Op
@@ -23,7 +24,8 @@ T = TypeVar("T")
 def _wide_array(xp: XP, x: Any) -> Any:
     if type(x) is tuple:  # The gradients of several outputs.
         return tuple([_wide_array(xp, part) for part in x])
-    return xp.astype(x, float32) if getattr(x, "dtype", None) in NARROW else x
+    narrow = getattr(x, "dtype", None) in NARROW and type(x) is not Named
+    return xp.astype(x, float32) if narrow else x
 
 
 def _on_wide_arrays(function: Callable[..., T]) -> Callable[..., T]:

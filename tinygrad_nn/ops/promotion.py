@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 import numpy as np
 
 from ..arrays import dtypes
-from ..arrays.dtypes import NARROW, DType, float32, float64
+from ..arrays.dtypes import FLOATS, NARROW, DType, float32, float64
 from .op import Op
 from .precision import rounding_to
 
@@ -37,14 +37,15 @@ def promote(op: type[Op], inputs: Sequence[Any]) -> tuple[type[Op], list[Any], X
 
     arrays = [x for x in operands if type(x) not in dtypes.DEFAULTS]
     dtype = dtypes.result_type(operands) if operands else float32
-    if op.floating and dtype.kind != "f":
+    if op.floating and dtype.kind not in FLOATS:
         dtype = dtypes.DEFAULTS[float]
     # The result's dtype may be too narrow for an operand: uint8 for tensor(256), float16 for 1e5.
     wide = float32 if op.widens and dtype in NARROW else dtype
     if dtype.kind in "iu":
         wide = functools.reduce(dtypes.promote, [x.dtype for x in arrays], dtype)
     for i, x in zip(positions, operands):
-        if not arrays:
+        # Beside a number, NumPy may widen a dtype that is not its own, as bfloat16 is not.
+        if not arrays or (wide.kind == "V" and type(x) in dtypes.DEFAULTS):
             ready[i] = constant(x, wide, xp)
         elif type(x) not in dtypes.DEFAULTS and not (x.dtype == dtype and dtype in NARROW):
             ready[i] = ready[i]._cast(wide)

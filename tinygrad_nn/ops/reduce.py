@@ -6,7 +6,7 @@ import builtins
 import math
 from typing import TYPE_CHECKING, Any
 
-from ..arrays.dtypes import DType, as_dtype, float32, float64, int64
+from ..arrays.dtypes import FLOATS, DType, as_dtype, float32, float64, int64
 from ..arrays.namespace import XP, Array, Axes, Shape
 from ..engine.state import TensorState
 from ..errors import ShapeError
@@ -178,11 +178,11 @@ def _summand(x: Tensor, dtype: DType | None) -> Tensor:
     """Integers and bools are added and multiplied as int64."""
     if dtype is not None:
         return cast(x, as_dtype(dtype))
-    return x if x._array.dtype.kind == "f" else cast(x, int64)
+    return x if x._array.dtype.kind in FLOATS else cast(x, int64)
 
 
 def floating(op: str, x: Tensor) -> Tensor:
-    if x.dtype.kind != "f":
+    if x.dtype.kind not in FLOATS:
         raise TypeError(f"{op}: needs floating-point values, not {x.dtype}; use .float()")
     return x
 
@@ -351,7 +351,7 @@ def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
 @in_float32
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     """log Σ eˣ = m + log Σ eˣ⁻ᵐ. With m = max x, no term overflows."""
-    x = input if input.dtype.kind == "f" else cast(input, float32)
+    x = input if input.dtype.kind in FLOATS else cast(input, float32)
     if not x.numel():
         return sum(x, dim, keepdim).log()
     top = amax(x.detach(), dim, True)

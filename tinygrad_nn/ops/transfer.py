@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ..arrays.devices import device, namespace
-from ..arrays.dtypes import DType, as_dtype
+from ..arrays.dtypes import FLOATS, DType, as_dtype
 from ..arrays.namespace import XP, Array
 from ..engine.hooks import escape
 from ..engine.state import TensorState
@@ -39,7 +39,7 @@ class Cast(Elementwise):
 def cast(x: Tensor, dtype: DType) -> Tensor:
     if x._array.dtype == dtype:
         return x
-    return apply(Cast, x if dtype.kind == "f" or not x.requires_grad else x.detach(), dtype)
+    return apply(Cast, x if dtype.kind in FLOATS or not x.requires_grad else x.detach(), dtype)
 
 
 class Transfer(Op):

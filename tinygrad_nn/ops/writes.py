@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
 import numpy as np
 
-from ..arrays.dtypes import outranks
+from ..arrays.dtypes import FLOATS, outranks
 from ..arrays.namespace import XP, Array, Index, Indices, Shape, by_name, place, select
 from ..engine.mode import mode
 from ..engine.state import TensorState, mark_written, node_of, storage_of, take_node
@@ -94,7 +94,7 @@ def check_writable(name: str, x: Tensor, value: Any = None) -> bool:
         )
     if not getattr(array.flags, "writeable", True):
         raise RuntimeError(f"{name}: this tensor's memory cannot be written to; write to a clone()")
-    if not mode.grad_enabled or array.dtype.kind != "f":
+    if not mode.grad_enabled or array.dtype.kind not in FLOATS:
         return False
     base = x if x._view is None else x._view.base
     if base._node is None and not (isinstance(value, TensorState) and node_of(value)):

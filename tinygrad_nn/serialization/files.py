@@ -75,9 +75,9 @@ class Source:
         return raw
 
 
-def typed(raw: Array, dtype: str) -> Array:
+def typed(raw: Array, dtype: str, ours: bool = False) -> Array:
     """Bytes as a vector of one of the dtypes in `ITEM_SIZES`."""
-    if dtype == "bfloat16":  # The upper half of a float32.
+    if dtype == "bfloat16" and not ours:  # As a float32, so that no extra is needed to read it.
         return np.left_shift(raw.view("<u2"), 16, dtype=np.uint32).view(np.float32)
     if dtype == "bool" and raw.max(initial=0) > 1:
         raise CheckpointError("is corrupt: a bool is neither 0 nor 1")

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from ..arrays.dtypes import as_dtype
+from ..arrays.dtypes import FLOATS, as_dtype
 from ..arrays.namespace import Array
 from ..nn.parameter import Parameter
 from ..tensors.copying import copy_state, is_foreign
@@ -98,7 +98,8 @@ def _encode(
 def _checksum(structure: str, arrays: dict[str, Array]) -> str:
     crc = zlib.crc32(structure.encode())
     for _, array in sorted(arrays.items()):
-        crc = zlib.crc32(array, zlib.crc32(f"{array.dtype}{list(array.shape)}".encode(), crc))
+        crc = zlib.crc32(f"{array.dtype}{list(array.shape)}".encode(), crc)
+        crc = zlib.crc32(array.reshape(-1).view(np.uint8), crc)
     return f"{crc:08x}"
 
 
@@ -128,12 +129,12 @@ def _parse(source: Source) -> tuple[Any, dict[str, Array]]:
     source.check_reaches(start + end)
     if start + end < source.end:
         raise CheckpointError("is corrupt: it goes on after its last tensor")
-    arrays = {}
+    arrays, ours = {}, bool({_VERSION, _STRUCTURE, _CHECKSUM} & metadata.keys())
     for name, entry in entries:
         first, last = entry["data_offsets"]
         raw = source.take(start + first, last - first)
-        arrays[name] = typed(raw, _DTYPES[entry["dtype"]]).reshape(entry["shape"])
-    if not {_VERSION, _STRUCTURE, _CHECKSUM} & metadata.keys():
+        arrays[name] = typed(raw, _DTYPES[entry["dtype"]], ours).reshape(entry["shape"])
+    if not ours:
         return {"dict": [[name, {"tensor": name}] for name in header]}, arrays
     if source.map is None and _checksum(metadata[_STRUCTURE], arrays) != metadata[_CHECKSUM]:
         raise CheckpointError("is corrupt: its contents do not match their checksum")
@@ -189,7 +190,7 @@ def _decode(
             return arrays.pop(name)
         case {"tensor": str(name)} if name in arrays:
             return tensor(name, False)
-        case {"trained": str(name)} if name in arrays and arrays[name].dtype.kind == "f":
+        case {"trained": str(name)} if name in arrays and arrays[name].dtype.kind in FLOATS:
             return tensor(name, True)
     raise CheckpointError("is corrupt: its structure is not one that save writes")
 

@@ -286,7 +286,7 @@ _NAMES: dict[str, Any] = {
     **{name: Constructor(function) for name, function in _CONSTRUCTORS.items()},
     **{f"builtins.{name}": make for name, make in _FACTORIES.items()},
     **{f"torch.{name}Storage": _StorageClass(dtype) for name, dtype in _STORAGES.items()},
-    **{f"torch.{dtype}": dtype for dtype in dtypes.SUPPORTED},
+    **{f"torch.{name}": dtypes.named(name) for name in ITEM_SIZES if name != "bfloat16"},
     "torch.Tensor": Tensor,
     "numpy.ndarray": np.ndarray,
 }

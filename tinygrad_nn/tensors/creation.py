@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 import numpy as np
 
 from ..arrays.devices import CPU, NAMESPACES, DeviceLike, device, namespace
-from ..arrays.dtypes import DEFAULTS, DType, as_dtype, float32, float64, int64
+from ..arrays.dtypes import DEFAULTS, DType, as_dtype, float32, float64, int64, named
 from ..arrays.namespace import XP, Array
 from ..engine.hooks import escape
 from ..engine.mode import mode
@@ -35,7 +35,7 @@ def set_default_dtype(d: DType) -> None:
 
 
 def get_default_dtype() -> DType:
-    return DEFAULTS[float]
+    return named(DEFAULTS[float])
 
 
 def set_default_device(device: DeviceLike) -> None:
@@ -110,7 +110,7 @@ def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
         except ValueError as error:
             if not as_numbers:
                 raise ShapeError("tensor: the rows of the data differ in length") from error
-    if values.dtype.kind not in "biuf":
+    if values.dtype.kind not in "biuf" and values.dtype.name != "bfloat16":
         raise TypeError(f"tensor: the data must be numbers, not {values.dtype}")
     unstated = values.dtype == float64 and float64 not in stated
     inferred = DEFAULTS[float] if unstated else values.dtype

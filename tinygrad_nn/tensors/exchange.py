@@ -55,7 +55,7 @@ def numpy(input: Tensor, *, force: bool = False) -> Array:
     if x.is_cuda:
         raise TypeError(f"numpy(): this tensor is on {x.device}; call cpu() on it first")
     if _may_share(x, "numpy()"):
-        return np.asarray(_SharedArray(x))
+        return np.asarray(_SharedArray(x)).view(x._array.dtype)  # The interface has no bfloat16.
     array = x._array.view()
     array.flags.writeable = False
     return array

@@ -14,11 +14,23 @@ from .size import Size
 if TYPE_CHECKING:
     from .tensor import Tensor
 
-NAMES = {
-    dtypes.float16: "HalfTensor", dtypes.float32: "FloatTensor", dtypes.float64: "DoubleTensor",
-    dtypes.int8: "CharTensor", dtypes.int16: "ShortTensor", dtypes.int32: "IntTensor",
-    dtypes.int64: "LongTensor", dtypes.uint8: "ByteTensor", dtypes.bool: "BoolTensor",
+_DTYPES = {
+    "HalfTensor": "float16", "FloatTensor": "float32", "DoubleTensor": "float64",
+    "CharTensor": "int8", "ShortTensor": "int16", "IntTensor": "int32", "LongTensor": "int64",
+    "ByteTensor": "uint8", "BoolTensor": "bool", "BFloat16Tensor": "bfloat16",
 }  # fmt: skip
+
+
+def tensor_type(input: Tensor, dtype: Any = None) -> Any:
+    """This tensor as `FloatTensor`, `"torch.FloatTensor"` or a dtype. Alone, such a name."""
+    if dtype is None:
+        name = next(name for name, kind in _DTYPES.items() if kind == input.dtype.name)
+        return f"torch{'.cuda' * input.is_cuda}.{name}"
+    if isinstance(dtype, str):
+        home, _, name = dtype.rpartition(".")
+        if home in ("torch", "torch.cuda") and name in _DTYPES:
+            return input.to("cpu" if home == "torch" else "cuda", dtype=_DTYPES[name])
+    return input.to(dtype=dtype)
 
 
 class legacy_constructor:

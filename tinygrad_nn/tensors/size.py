@@ -19,4 +19,4 @@ class Size(tuple[int, ...]):
         return Size(found) if type(index) is slice else found
 
     def __repr__(self) -> str:
-        return f"Size({list(self)})"
+        return f"torch.Size({list(self)})"

@@ -77,7 +77,7 @@ class Tensor(TensorState):
 
     @property
     def dtype(self) -> dtypes.DType:
-        return dtypes.SUPPORTED.get(dtype := self._array.dtype, dtype)  # So that `is` works too.
+        return dtypes.named(self._array.dtype)
 
     @property
     def device(self) -> devices.device:
@@ -104,7 +104,7 @@ class Tensor(TensorState):
     nelement = numel
 
     def is_floating_point(self) -> builtins.bool:
-        return self._array.dtype.kind == "f"  # type: ignore[no-any-return]
+        return self._array.dtype.kind in dtypes.FLOATS
 
     is_contiguous = layout.is_contiguous
     element_size = memory.element_size
@@ -290,6 +290,9 @@ class Tensor(TensorState):
     long = _converter(dtypes.int64)
     bool = _converter(dtypes.bool)
 
+    def bfloat16(self) -> Tensor:
+        return cast(self, dtypes.bfloat16())
+
     def cpu(self) -> Tensor:
         return self.to("cpu")
 
@@ -298,16 +301,7 @@ class Tensor(TensorState):
     ) -> Tensor:
         return self.to("cuda" if device is None else device)
 
-    def type(self, dtype: Any = None) -> Any:
-        """This tensor as `FloatTensor`, `"torch.FloatTensor"` or a dtype. Alone, such a name."""
-        if dtype is None:
-            return f"torch{'.cuda' * self.is_cuda}.{legacy.NAMES[self.dtype]}"
-        if isinstance(dtype, str):
-            home, _, name = dtype.rpartition(".")
-            kinds = {known: kind for kind, known in legacy.NAMES.items()}
-            if home in ("torch", "torch.cuda") and name in kinds:
-                return self.to("cpu" if home == "torch" else "cuda", kinds[name])
-        return cast(self, dtypes.as_dtype(dtype))
+    type = legacy.tensor_type
 
     def type_as(self, other: Tensor) -> Tensor:
         return self.to(other)

@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...arrays.devices import device
+from ...arrays.dtypes import Named
 
-_PLAIN = {int, float, complex, bool, str, bytes, type(None), range, device}
+_PLAIN = {int, float, complex, bool, str, bytes, type(None), range, device, Named}
 _GONE = (KeyError, AttributeError, ValueError)  # A deleted key, attribute or closure variable.
 
 

@@ -139,7 +139,8 @@ class Source:
         if type(x) in (bool, int, float, str, slice, type(...)):
             return repr(x)
         if isinstance(x, np.dtype) or (isinstance(x, type) and issubclass(x, np.generic)):
-            return f"np.{np.dtype(x)}"
+            name = np.dtype(x).name
+            return f"np.{name}" if hasattr(np, name) else repr(name)  # It lacks bfloat16.
         if type(x) is Opaque:
             plain = type(x.value) in (str, int, type(None))
             return repr(x.value) if plain else self._stored(x.value, x.name)
