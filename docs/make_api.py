@@ -8,10 +8,11 @@ from pathlib import Path
 PAGE = Path(__file__).with_name("api.md")
 SECTIONS = """
     tinygrad_nn Tensor autograd autograd.functional nn nn.Module nn.functional nn.init nn.utils
-    nn.utils.rnn optim optim.Optimizer optim.lr_scheduler utils.checkpoint utils.data
-    distributions cuda accelerator
-    compiler training study vision.datasets vision.transforms estimators distributed testing errors
-    func linalg random version backends.cudnn backends.mps
+    nn.utils.rnn optim optim.Optimizer optim.lr_scheduler utils.checkpoint utils.data distributions
+    cuda accelerator compiler training study vision.datasets vision.transforms
+    vision.transforms.functional vision.transforms.v2 vision.models vision.io vision.utils
+    utils.tensorboard estimators distributed testing errors func linalg random version
+    backends.cudnn backends.mps
 """
 INTRODUCTION = """# API reference
 

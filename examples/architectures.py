@@ -1,13 +1,12 @@
 """Five convolutional networks, each with the idea that it brought, scaled down for small images.
 
 Each is made from the images' `channels` and `size` (their height and width, 8 or more), the number
-of `classes`, and the `width` of its first layer. `resnet18` is the real one, at full size.
+of `classes`, and the `width` of its first layer. `vision.models` has the real ones, at full size.
 """
-
-from collections import OrderedDict
 
 import tinygrad_nn as tn
 from tinygrad_nn import nn
+from tinygrad_nn.vision.models.resnet import BasicBlock, stage
 
 
 def lenet(channels, size, classes, width):
@@ -41,14 +40,10 @@ def alexnet(channels, size, classes, width):
     return model
 
 
-def convolution(inputs, outputs, kernel, stride=1):
-    """It has no bias, which the batch normalisation after it would subtract again."""
-    return nn.Conv2d(inputs, outputs, kernel, stride, padding=kernel // 2, bias=False)
-
-
 def unit(inputs, outputs, kernel=3, stride=1):
     """Batch normalisation (2015) came after VGG and GoogLeNet, and speeds up both."""
-    layer = convolution(inputs, outputs, kernel, stride)
+    # It has no bias, which the normalisation would subtract again.
+    layer = nn.Conv2d(inputs, outputs, kernel, stride, padding=kernel // 2, bias=False)
     return nn.Sequential(layer, nn.BatchNorm2d(outputs), nn.ReLU())
 
 
@@ -92,52 +87,14 @@ def googlenet(channels, size, classes, width):
     )  # fmt: skip
 
 
-class Residual(nn.Module):
-    """relu(x + f(x)). Where f changes the shape, a 1 by 1 kernel changes x to match."""
-
-    def __init__(self, inputs, outputs, stride=1):
-        super().__init__()
-        self.conv1, self.bn1 = convolution(inputs, outputs, 3, stride), nn.BatchNorm2d(outputs)
-        self.conv2, self.bn2 = convolution(outputs, outputs, 3), nn.BatchNorm2d(outputs)
-        self.downsample = nn.Identity()
-        if stride > 1 or inputs != outputs:
-            shortcut = convolution(inputs, outputs, 1, stride)
-            self.downsample = nn.Sequential(shortcut, nn.BatchNorm2d(outputs))
-
-    def forward(self, x):
-        y = self.bn1(self.conv1(x)).relu()
-        return (self.downsample(x) + self.bn2(self.conv2(y))).relu()
-
-
 def resnet(channels, size, classes, width):
     """ResNet (2015): a block learns a correction to its input, and the gradient flows round it."""
     return nn.Sequential(
-        unit(channels, width), Residual(width, width),
-        Residual(width, 2 * width, stride=2), Residual(2 * width, 4 * width, stride=2),
+        unit(channels, width), BasicBlock(width, width),
+        *stage(BasicBlock, width, 2 * width, depth=1, stride=2),
+        *stage(BasicBlock, 2 * width, 4 * width, depth=1, stride=2),
         nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(4 * width, classes),
     )  # fmt: skip
-
-
-def resnet18(classes=1000):
-    """For colour photographs. Its layers have the names that the published weights use."""
-
-    def stage(inputs, outputs, stride):
-        return nn.Sequential(Residual(inputs, outputs, stride), Residual(outputs, outputs))
-
-    layers = OrderedDict(
-        conv1=convolution(3, 64, 7, stride=2),
-        bn1=nn.BatchNorm2d(64),
-        relu=nn.ReLU(),
-        maxpool=nn.MaxPool2d(3, stride=2, padding=1),
-        layer1=stage(64, 64, 1),
-        layer2=stage(64, 128, 2),
-        layer3=stage(128, 256, 2),
-        layer4=stage(256, 512, 2),
-        avgpool=nn.AdaptiveAvgPool2d(1),
-        flatten=nn.Flatten(),
-        fc=nn.Linear(512, classes),
-    )
-    return nn.Sequential(layers)
 
 
 ARCHITECTURES = {make.__name__: make for make in (lenet, alexnet, vgg, googlenet, resnet)}

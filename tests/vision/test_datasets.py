@@ -11,7 +11,7 @@ import tinygrad_nn as tn
 from tests.vision.files import IMAGES, LABELS, PHOTOS, cifar, mnist, tar, write
 from tinygrad_nn.utils.data import DataLoader, Subset
 from tinygrad_nn.vision import transforms as T
-from tinygrad_nn.vision.datasets import CIFAR10, MNIST, FashionMNIST, VisionDataset
+from tinygrad_nn.vision.datasets import CIFAR10, CIFAR100, MNIST, FashionMNIST, VisionDataset
 
 ARCHIVE = "cifar-10-binary.tar.gz"
 
@@ -158,3 +158,18 @@ def test_loose_files_of_one_mnist_are_not_taken_for_the_other(tmp_path, server, 
     with pytest.raises(FileNotFoundError, match="download=True"):
         other(tmp_path)
     assert other(tmp_path, download=True).targets.tolist() == LABELS.tolist()
+
+
+@pytest.mark.parametrize("packed", [True, False])
+def test_cifar_100_gives_the_fine_labels(tmp_path, packed):
+    pixels = PHOTOS.transpose(0, 3, 1, 2).reshape(12, -1)
+    records = np.hstack([LABELS[:, None], LABELS[:, None] + 90, pixels])
+    files = {"train.bin": records[:10].tobytes(), "test.bin": records[10:].tobytes()}
+    if packed:
+        write(tmp_path, {"cifar-100-binary.tar.gz": tar(files, "cifar-100-binary")})
+    else:
+        write(tmp_path / "cifar-100-binary", files)
+    train, test = CIFAR100(tmp_path), CIFAR100(tmp_path, train=False)
+    assert (train.data == PHOTOS[:10]).all()
+    assert train.targets + test.targets == (LABELS + 90).tolist()
+    assert (len(train.class_to_idx), train.classes[99]) == (100, "worm")

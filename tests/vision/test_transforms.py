@@ -77,7 +77,20 @@ def test_each_image_of_a_batch_gets_its_own_draw(tmp_path):
         (lambda: T.RandomHorizontalFlip(2), ValueError, "between 0 and 1"),
         (lambda: T.RandomCrop(2, (1, 2, 3)), ValueError, "1, 2 or 4"),
         (lambda: T.RandomCrop(2, padding_mode="wrap"), ValueError, "'wrap'"),
-        (lambda: T.RandomCrop(2, fill=(1, 2, 3)), TypeError, "fill"),
+        (lambda: T.Pad(2, fill=(1, 2, 3))(IMAGES[0]), ValueError, "fill"),
+        (lambda: T.Resize(0), ValueError, "positive"),
+        (lambda: T.Resize(2.5), ValueError, "whole"),
+        (lambda: T.Resize(4, "cubic"), ValueError, "'cubic'"),
+        (lambda: T.Resize(4, max_size=3)(IMAGES[0]), ValueError, "max_size"),
+        (lambda: T.Resize(4)(np.zeros((8, 8))), TypeError, "ToTensor"),
+        (lambda: T.Resize(4)("cat.jpg"), TypeError, "not str"),
+        (lambda: T.RandomRotation(-5), ValueError, "0 or more"),
+        (lambda: T.RandomResizedCrop(4, scale=(1, 0.5)), ValueError, "lowest, highest"),
+        (lambda: T.ColorJitter(hue=0.6), ValueError, "hue=0.6"),
+        (lambda: T.Grayscale()(tn.zeros(4, 2, 2)), ValueError, "1 or 3"),
+        (lambda: T.ToPILImage()(tn.zeros(8, 8, 3)), ValueError, "up to 4 channels"),
+        (lambda: T.v2.ToDtype(tn.float32)(IMAGES[0]), TypeError, "ToImage"),
+        (lambda: T.v2.ToDtype(tn.int64, True)(tn.zeros(1, 1, 1)), TypeError, "uint8 and floats"),
     ],
 )
 def test_a_mistake_gets_advice(mistake, error, advice):
@@ -90,3 +103,63 @@ def test_normalize_writes_into_the_image_only_if_asked(inplace):
     image = tn.ones(1, 1, 2)
     assert T.Normalize(0.5, 0.25, inplace)(image).tolist() == [[[2, 2]]]
     assert image.tolist() == [[[2, 2] if inplace else [1, 1]]]
+
+
+@pytest.mark.parametrize(
+    "chain",
+    [
+        [T.RandomCrop(32, 4), T.RandomHorizontalFlip(), T.ToTensor(), T.Normalize(0.5, 0.5)],
+        [T.ToTensor(), T.RandomRotation(20), T.ColorJitter(0.4), T.Normalize(0.5, 0.5)],
+        [T.Resize(16), T.Grayscale(), T.v2.ToImage(), T.v2.ToDtype(tn.float32, scale=True)],
+    ],
+)
+def test_a_whole_batch_draws_what_its_images_would_one_by_one(tmp_path, chain):
+    data = CIFAR10(write(tmp_path, cifar()), transform=T.Compose(chain))
+    assert data._batchable()
+    expected = tn.stack([data[i][0] for i in range(6)])
+    tn.manual_seed(0)
+    assert data._batch(range(6))[0].equal(expected)
+
+
+def test_a_quarter_turn_is_anticlockwise(device):
+    turn = T.RandomRotation((90, 90), expand=True)
+    image, expected = np.arange(8, dtype=np.uint8).reshape(2, 4), [[3, 7], [2, 6], [1, 5], [0, 4]]
+    assert turn(image).tolist() == turn(tn.tensor(image, device=device)).tolist() == expected
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+@pytest.mark.parametrize("size", [(9, 50), 13])
+def test_a_tensor_is_scaled_as_pillow_scales(device, mode, size):
+    image = pytest.importorskip("PIL.Image").fromarray(np.float32(IMAGES[0]))
+    resize = T.Resize(size, mode)
+    expected = T.ToTensor()(resize(image))
+    assert resize(T.ToTensor()(image).to(device)).cpu().allclose(expected, atol=1e-3)
+
+
+def test_a_third_of_a_turn_of_hue_makes_red_green(device):
+    red = tn.tensor([1.0, 0, 0], device=device)[:, None, None]
+    assert T.functional.adjust_hue(red, 1 / 3).flatten().tolist() == pytest.approx([0, 1, 0])
+
+
+def test_gradients_flow_through_the_transforms_of_a_tensor():
+    def chain(x):
+        x = T.functional.rotate(T.functional.pad(x, 1, padding_mode="reflect"), 20, "bilinear")
+        return T.functional.adjust_hue(T.functional.resize(x, (3, 2)), 0.1)
+
+    assert tn.autograd.gradcheck(chain, [tn.rand(3, 4, 4, dtype=tn.float64, requires_grad=True)])
+
+
+@pytest.mark.filterwarnings("ignore::tinygrad_nn.errors.CompileWarning")
+@pytest.mark.parametrize(
+    "transform", [T.RandomCrop(28), T.RandomHorizontalFlip(), T.RandomRotation(30), T.Resize(9)]
+)
+@pytest.mark.parametrize("on_array", [False, True])
+def test_a_compiled_step_neither_freezes_a_draw_nor_an_image(transform, on_array):
+    def results(wrap):
+        tn.manual_seed(0)
+        pixels = PHOTOS[0].copy()
+        chain = T.Compose([transform, T.ToTensor()] if on_array else [T.ToTensor(), transform])
+        step = wrap(lambda x: chain(pixels) + x)
+        return tn.stack([np.copyto(pixels, photo) or step(tn.ones(1)).clone() for photo in PHOTOS])
+
+    assert results(lambda step: tn.compile(step, fuse=False)).allclose(results(lambda step: step))

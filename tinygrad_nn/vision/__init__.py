@@ -1,5 +1,7 @@
-"""Image data sets and transforms, with torchvision's names."""
+"""Images: data sets, transforms and trained models, with torchvision's names."""
 
-from . import datasets, transforms
+from . import datasets, io, models, transforms, utils
 
-__all__ = ["datasets", "transforms"]
+__version__ = "0.28.0"  # The release of torchvision that we follow.
+
+__all__ = ["datasets", "io", "models", "transforms", "utils"]

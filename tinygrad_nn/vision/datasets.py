@@ -1,4 +1,4 @@
-"""MNIST, Fashion-MNIST and CIFAR-10."""
+"""MNIST, Fashion-MNIST, CIFAR-10 and CIFAR-100, and folders of your own images."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ from ..errors import require
 from ..tensors.creation import as_tensor, tensor
 from ..tensors.tensor import Tensor
 from ..utils.data.dataset import Dataset, takes_batches
+from .folder import ImageFolder
 from .formats import read_cifar, read_idx
+
+__all__ = ["CIFAR10", "CIFAR100", "MNIST", "FashionMNIST", "ImageFolder", "VisionDataset"]
 
 _FIRST_LABELS = {
     "5041921314": "MNIST", "7210414959": "MNIST",
@@ -170,12 +173,31 @@ class CIFAR10(VisionDataset):
     classes: ClassVar = [
         "airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck",
     ]  # fmt: skip
+    _folder, _labels = "cifar-10-batches-bin", 1
+    _files = (("test_batch.bin",), tuple(f"data_batch_{i}.bin" for i in range(1, 6)))
 
     def _load(self, download: bool) -> None:
-        names = [f"data_batch_{i}.bin" for i in range(1, 6)] if self.train else ["test_batch.bin"]
-        path = Path(self.root)
+        names, path, (archive,) = self._files[bool(self.train)], Path(self.root), self.checksums
         if not (path / names[0]).exists():
-            path = self._find(path, "cifar-10-binary.tar.gz", "cifar-10-batches-bin", download)
-        images, labels = read_cifar(path, names)
+            path = self._find(path, archive, self._folder, download)
+        images, labels = read_cifar(path, names, self._labels)
         self._check_labels(images, labels)
         self.data, self.targets = images, labels.tolist()
+
+
+class CIFAR100(CIFAR10):
+    """Photographs like CIFAR-10's, in 100 classes."""
+
+    checksums: ClassVar = {"cifar-100-binary.tar.gz": "03b5dce01913d631647c71ecec9e9cb8"}
+    classes: ClassVar = """
+        apple aquarium_fish baby bear beaver bed bee beetle bicycle bottle bowl boy bridge bus
+        butterfly camel can castle caterpillar cattle chair chimpanzee clock cloud cockroach couch
+        crab crocodile cup dinosaur dolphin elephant flatfish forest fox girl hamster house kangaroo
+        keyboard lamp lawn_mower leopard lion lizard lobster man maple_tree motorcycle mountain
+        mouse mushroom oak_tree orange orchid otter palm_tree pear pickup_truck pine_tree plain
+        plate poppy porcupine possum rabbit raccoon ray road rocket rose sea seal shark shrew skunk
+        skyscraper snail snake spider squirrel streetcar sunflower sweet_pepper table tank telephone
+        television tiger tractor train trout tulip turtle wardrobe whale willow_tree wolf woman worm
+    """.split()  # noqa: SIM905
+    _folder, _labels = "cifar-100-binary", 2  # A record has a coarse label, then the fine one.
+    _files = (("test.bin",), ("train.bin",))

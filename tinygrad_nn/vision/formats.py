@@ -17,8 +17,8 @@ import numpy as np
 
 from ..arrays.namespace import Array
 
-MAX_BYTES = 2**30  # For one file, unpacked. The largest in these data sets has 47 MB.
-_CIFAR_RECORD = 1 + 3 * 32 * 32
+MAX_BYTES = 2**30  # For one file, unpacked. The largest in these data sets has 154 MB.
+_CIFAR_PIXELS = 3 * 32 * 32
 
 
 @contextmanager
@@ -51,25 +51,29 @@ def read_idx(path: Path, ndim: int) -> Array:
         return values.reshape(shape)
 
 
-def read_cifar(path: Path, names: Sequence[str]) -> tuple[Array, Array]:
-    """Images [n, 32, 32, 3] and labels from the named batches, in a folder or a tar archive."""
-    batches = {}
+def read_cifar(path: Path, names: Sequence[str], labels: int = 1) -> tuple[Array, Array]:
+    """Images [n, 32, 32, 3] and labels from the named batches, in a folder or a tar archive.
+
+    A record starts with this many `labels`, and the last of them is returned.
+    """
+    batches, record = {}, labels + _CIFAR_PIXELS
     with _reading(path):
         if path.is_dir():
             for name in names:
-                _check_cifar_size(name, (path / name).stat().st_size)
+                _check_cifar_size(name, (path / name).stat().st_size, record)
                 batches[name] = (path / name).read_bytes()
         else:
             with _unpacked(path) as file:
-                batches = _read_tar(file, names)
+                batches = _read_tar(file, names, record)
         if missing := [name for name in names if name not in batches]:
             raise ValueError(f"it lacks {', '.join(missing)}")
     records = np.frombuffer(b"".join(batches[name] for name in names), np.uint8)
-    records = records.reshape(-1, _CIFAR_RECORD)
-    return records[:, 1:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1).copy(), records[:, 0]
+    records = records.reshape(-1, record)
+    images = records[:, labels:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1).copy()
+    return images, records[:, labels - 1]
 
 
-def _read_tar(file: io.BufferedIOBase, names: Sequence[str]) -> dict[str, bytes]:
+def _read_tar(file: io.BufferedIOBase, names: Sequence[str], record: int) -> dict[str, bytes]:
     """The named batches, read in place: nothing that an archive names is ever written to disk.
 
     `tarfile.open` would believe any size that a header claims, and would skip gzip's checksum.
@@ -82,7 +86,7 @@ def _read_tar(file: io.BufferedIOBase, names: Sequence[str]) -> dict[str, bytes]
             raise ValueError(f"a header claims {size} bytes, and the limit is {MAX_BYTES}")
         end = file.tell() + size + -size % tarfile.BLOCKSIZE
         if name in names and member.isfile():
-            _check_cifar_size(name, size)
+            _check_cifar_size(name, size, record)
             batches[name] = file.read(size)
             if len(batches[name]) < size:
                 raise ValueError(f"it ends within {name}")
@@ -91,8 +95,8 @@ def _read_tar(file: io.BufferedIOBase, names: Sequence[str]) -> dict[str, bytes]
     return batches
 
 
-def _check_cifar_size(name: str, size: int) -> None:
-    if size % _CIFAR_RECORD or not 0 < size <= MAX_BYTES:
+def _check_cifar_size(name: str, size: int, record: int) -> None:
+    if size % record or not 0 < size <= MAX_BYTES:
         raise ValueError(
-            f"{name} has {size} bytes, not whole records of {_CIFAR_RECORD}, up to {MAX_BYTES}"
+            f"{name} has {size} bytes, not whole records of {record}, up to {MAX_BYTES}"
         )

@@ -26,7 +26,7 @@ _REPLAYABLE = tuple(
     for name in (
         *("arrays", "engine", "ops", "tensors", "nn", "optim", "compiler", "distributions"),
         *("errors", "cuda", "accelerator", "autograd.function", "autograd.passes", "estimators"),
-        *("training.steps", "training.scores", "utils.data", "vision.transforms"),
+        *("training.steps", "training.scores", "utils.data", "vision.transforms", "vision.models"),
     )
 )
 # But these read or set the state that host calls advance.

@@ -1,0 +1,22 @@
+"""torchvision's newer names. Each transform takes one image: there are no boxes or masks."""
+
+from .colour import ColorJitter, Grayscale
+from .compose import Compose, Lambda
+from .convert import Normalize, PILToTensor, ToDtype, ToImage, ToPILImage, ToTensor
+from .functional import InterpolationMode
+from .geometry import (
+    CenterCrop,
+    Pad,
+    RandomCrop,
+    RandomHorizontalFlip,
+    RandomResizedCrop,
+    RandomRotation,
+    RandomVerticalFlip,
+    Resize,
+)
+
+__all__ = [
+    "ToImage", "ToDtype", "Compose", "Lambda", "ToTensor", "PILToTensor", "ToPILImage", "Normalize",
+    "Resize", "CenterCrop", "Pad", "RandomCrop", "RandomResizedCrop", "RandomHorizontalFlip",
+    "RandomVerticalFlip", "RandomRotation", "ColorJitter", "Grayscale", "InterpolationMode",
+]  # fmt: skip
