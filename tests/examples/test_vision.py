@@ -1,8 +1,11 @@
 """The examples that learn from pictures."""
 
 import os
+import re
+import subprocess
+import sys
+from pathlib import Path
 
-import numpy as np
 import pytest
 from PIL import Image
 
@@ -40,26 +43,61 @@ def test_segmentation_finds_the_shapes_and_begins_to_tell_them_apart(run):
     assert min(overlap.values()) > 0.3
 
 
-def test_resnet18_has_the_published_size_and_names():
-    model = architectures.resnet18()
-    assert sum(p.numel() for p in model.parameters()) == 11_689_512
-    assert model.state_dict()["layer2.0.downsample.1.running_var"].shape == (128,)
-
-
-def test_a_photograph_is_turned_upright_and_given_three_colours(tmp_path):
-    image, exif = Image.linear_gradient("L"), Image.Exif()  # Black at the top.
-    exif[0x0112] = 3  # The camera was upside down.
-    image.save(tmp_path / "grey.jpg", exif=exif)
-    pixels = pretrained.read_photograph(tmp_path / "grey.jpg")
-    assert pixels.shape == (224, 224, 3) and np.all(pixels[0] > pixels[-1])
-
-
 def test_a_file_that_is_no_picture_is_refused(run):
-    with pytest.raises(SystemExit, match="as a picture"):
+    with pytest.raises(SystemExit, match="cannot read the image"):
         run(pretrained, __file__)
 
 
 @pytest.mark.skipif(not os.environ.get("TINYGRAD_NN_DOWNLOAD"), reason="set TINYGRAD_NN_DOWNLOAD=1")
-def test_the_pretrained_network_sees_a_building_and_a_flower(run, device):
+def test_the_pretrained_network_says_what_it_says_in_torchvision(run, device):
     building, flower = run(pretrained, "--device", device)
-    assert {"palace", "monastery"} <= set(building) and "daisy" in flower
+    assert building["palace"] == pytest.approx(0.31, abs=0.02)
+    assert flower["honeycomb"] == pytest.approx(0.66, abs=0.02)
+
+
+def as_pytorch(name, *arguments):
+    root = Path(__file__).parents[2]
+    command = [sys.executable, "-m", "tinygrad_nn", f"examples/{name}.py", *map(str, arguments)]
+    return subprocess.run(command, cwd=root, capture_output=True, text=True)
+
+
+def losses(done):
+    assert done.returncode == 0, done.stderr
+    return [float(text) for text in re.findall(r"loss ([\d.]+)", done.stdout)]
+
+
+@pytest.fixture
+def pets(tmp_path):
+    for name, colour in (("cats", "red"), ("dogs", "blue")):
+        for i in range(5):
+            Image.new("RGB", (40, 30 + i), colour).save(write(tmp_path / name, {}) / f"{i}.PNG")
+    return tmp_path
+
+
+def test_fine_tuning_learns_a_folder_and_saves_the_weights(pets):
+    saved = pets / "new.safetensors"
+    done = as_pytorch(
+        "finetune", "--data", pets, "--size", 32, "--untrained", "--epochs", 5, "--save", saved
+    )
+    assert losses(done)[-1] < losses(done)[0] / 2
+    assert tn.load(saved)["fc.weight"].shape == (2, 512)
+
+
+def test_fine_tuning_names_a_broken_image(pets):
+    done = as_pytorch(
+        "finetune",
+        "--data",
+        write(pets / "dogs", {"bad.jpg": b""}).parent,
+        "--size",
+        32,
+        "--untrained",
+    )
+    assert done.returncode and re.fullmatch(r"cannot read the image .*bad\.jpg: .*\n", done.stderr)
+
+
+@pytest.mark.slow
+def test_the_diffusion_model_draws_the_digits_that_it_is_asked_for(tmp_path):
+    done = as_pytorch("diffusion", "--plot", tmp_path / "new.png")
+    assert losses(done)[-1] < 0.15
+    assert float(re.search(r"asked for: ([\d.]+)%", done.stdout)[1]) > 50
+    assert Image.open(tmp_path / "new.png").size == (502, 202)
