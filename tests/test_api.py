@@ -45,12 +45,16 @@ NAMES = {
         LSTM GRU RNNCell LSTMCell GRUCell MSELoss L1Loss SmoothL1Loss BCELoss BCEWithLogitsLoss
         NLLLoss CrossEntropyLoss KLDivLoss MultiMarginLoss MarginRankingLoss TripletMarginLoss SReLU
         Highway HingeLoss MulticlassHingeLoss LogLoss PerceptronLoss LogRankingLoss ReLU6 HuberLoss
-        CosineSimilarity
+        CosineSimilarity LazyLinear LazyConv2d LazyBatchNorm1d LazyBatchNorm2d MultiheadAttention
+        TransformerEncoderLayer TransformerEncoder TransformerDecoderLayer TransformerDecoder
+        Transformer GroupNorm InstanceNorm2d RMSNorm Upsample ReflectionPad2d ZeroPad2d PixelShuffle
+        AvgPool1d ConvTranspose1d ParameterDict DataParallel
     """,
     "tinygrad_nn.nn.Module": """
         parameters named_parameters buffers named_buffers children modules named_modules add_module
         register_buffer register_forward_hook apply train eval zero_grad to cuda cpu float double
-        state_dict load_state_dict
+        state_dict load_state_dict get_submodule get_parameter get_extra_state set_extra_state
+        register_full_backward_hook
     """,
     "tinygrad_nn.nn.functional": """
         linear embedding embedding_bag dropout sigmoid logsigmoid tanh hardtanh relu leaky_relu
@@ -59,24 +63,28 @@ NAMES = {
         pad one_hot normalize cosine_similarity mse_loss l1_loss smooth_l1_loss binary_cross_entropy
         binary_cross_entropy_with_logits nll_loss cross_entropy kl_div multi_margin_loss
         margin_ranking_loss triplet_margin_loss srelu hinge_loss multiclass_hinge_loss log_loss
-        perceptron_loss log_ranking_loss relu6 huber_loss
+        perceptron_loss log_ranking_loss relu6 huber_loss interpolate group_norm instance_norm
+        rms_norm pixel_shuffle avg_pool1d conv_transpose1d gumbel_softmax
     """,
     "tinygrad_nn.nn.init": """
         zeros_ ones_ constant_ uniform_ normal_ xavier_uniform_ xavier_normal_ kaiming_uniform_
         kaiming_normal_ orthogonal_ calculate_gain
     """,
     "tinygrad_nn.nn.utils": """
-        clip_grad_norm_ clip_grad_value_ l1_penalty l2_penalty
+        clip_grad_norm_ clip_grad_value_ l1_penalty l2_penalty parameters_to_vector
+        vector_to_parameters
     """,
     "tinygrad_nn.nn.utils.rnn": """
         pad_sequence pack_padded_sequence pad_packed_sequence
     """,
     "tinygrad_nn.optim": """
-        Optimizer SGD Adagrad Adadelta RMSprop Adam AdamW
+        Optimizer SGD Adagrad Adadelta RMSprop Adam AdamW LBFGS RAdam NAdam
     """,
     "tinygrad_nn.optim.lr_scheduler": """
-        LambdaLR StepLR MultiStepLR ExponentialLR CosineAnnealingLR ReduceLROnPlateau
+        LambdaLR StepLR MultiStepLR ExponentialLR CosineAnnealingLR ReduceLROnPlateau LinearLR
+        SequentialLR OneCycleLR CosineAnnealingWarmRestarts
     """,
+    "tinygrad_nn.utils.checkpoint": "checkpoint",
     "tinygrad_nn.utils.data": """
         Dataset TensorDataset Subset DataLoader RandomSampler random_split ConcatDataset
     """,

@@ -95,3 +95,22 @@ def test_a_momentum_that_cycles_is_never_frozen():
     assert_same(
         train(*setup, lambda f: tn.compile(f, fuse=False))[1], train(*setup, lambda f: f)[1]
     )
+
+
+def test_lbfgs_replays_a_compiled_closure(must_replay):
+    def minimise(wrapped):
+        tn.manual_seed(0)
+        model, x = nn.Linear(3, 2).double(), tn.randn(9, 3).double()
+
+        @wrapped
+        def closure():
+            model.zero_grad()
+            (loss := (model(x).tanh() - x[:, 1:]).square().mean()).backward()
+            return loss.detach()
+
+        optim.LBFGS(model.parameters(), max_iter=6, line_search_fn="strong_wolfe").step(closure)
+        return closure, model.state_dict()
+
+    closure, found = minimise(lambda f: tn.compile(f, fuse=False))
+    assert_same(found, minimise(lambda f: f)[1])
+    assert closure.stats.replays > 3

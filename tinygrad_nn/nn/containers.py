@@ -169,8 +169,8 @@ class _Dict(Module, Generic[T]):
     def items(self) -> ItemsView[str, T]:
         return self._entries().items()
 
-    def update(self, items: Mapping[str, T] | Iterable[tuple[str, T]]) -> None:
-        for key, item in dict(items).items():
+    def update(self, modules: Mapping[str, T] | Iterable[tuple[str, T]]) -> None:
+        for key, item in dict(modules).items():
             self[key] = item
 
     def pop(self, key: str) -> T:
@@ -208,8 +208,8 @@ class ParameterDict(_Dict[Parameter]):
     def __setitem__(self, key: str, item: Tensor) -> None:
         super().__setitem__(key, item if isinstance(item, Parameter) else Parameter(item))
 
-    def update(self, items: Any) -> None:
-        super().update(sorted(items.items()) if type(items) is dict else items)
+    def update(self, parameters: Any) -> None:
+        super().update(sorted(parameters.items()) if type(parameters) is dict else parameters)
 
     def get(self, key: str, default: Any = None) -> Any:
         return self._entries().get(key, default)

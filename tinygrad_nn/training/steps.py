@@ -53,7 +53,7 @@ def make_step(
 
 def compiling_pays(steps: int, parameters: list[Tensor]) -> bool:
     """Whether compiling should repay its cost. Fusing saves some time a step, and some a weight."""
-    work = steps * (50_000 + sum(p.numel() for p in parameters))
+    work = steps * (50_000 + sum(p._array.size for p in parameters))  # A lazy layer has no numel.
     return work > COMPILE_ABOVE and find_spec("llvmlite") is not None
 
 

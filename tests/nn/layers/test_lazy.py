@@ -106,3 +106,10 @@ def test_a_bad_first_input_settles_nothing():
         with pytest.raises(ValueError, match="LazyConv2d"):
             layer(tn.ones(shape))
     assert layer(tn.ones(4, 2, 2)).shape == (2, 2, 2)
+
+
+def test_fit_trains_a_model_that_has_seen_no_input():
+    model, batches = network(nn), [(tn.randn(6, 2, 4, 4), tn.arange(6) % 3)]
+    loss = nn.CrossEntropyLoss()
+    tn.fit(model, loss, optim.Adam(model.parameters(), 0.1), batches, batches, epochs=10)
+    assert loss(model.train()(batches[0][0]), batches[0][1]) < 0.5
