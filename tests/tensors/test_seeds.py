@@ -76,7 +76,7 @@ def test_randint(ends):
 def test_random_and_randint_like(dtype):
     def program(fw):
         x = fw.zeros(9, dtype=getattr(fw, dtype))
-        drawn = [x.clone().random_(*ends) for ends in [(), (2,), (1, 2)]]
+        drawn = [x.clone().random_(*ends) for ends in [(), (2,), (1, 2), (0, None)]]
         return [*drawn, fw.randint_like(x, 2), fw.randint_like(x, low=0, high=2)]
 
     agree(program)

@@ -221,7 +221,7 @@ def normal_(
 def uniform_(
     tensor: Tensor, a: float = 0.0, b: float = 1.0, *, generator: Generator | None = None
 ) -> Tensor:
-    check_that(a <= b, f"uniform_: the range from {a} to {b} is empty")
+    check_that(0 <= b - a < math.inf, f"uniform_: the range from {a} to {b} is empty or endless")
     values = _floats(_uniform, generator, tuple(tensor.shape), like(tensor, {}), float(a), float(b))
     return write("uniform_", tensor, values)
 
@@ -232,17 +232,17 @@ def bernoulli_(tensor: Tensor, p: Any = 0.5, *, generator: Generator | None = No
 
 
 def random_(
-    tensor: Tensor,
-    low: int | None = None,
-    to: int | None = None,
-    *,
-    generator: Generator | None = None,
+    tensor: Tensor, *ends: int | None, to: int | None = None, generator: Generator | None = None
 ) -> Tensor:
     """Whole numbers: `random_(to)`, `random_(low, to)`, or any from 0 that the dtype holds."""
-    if low is not None or to is not None:
-        values = randint_like(tensor, low or 0, to, generator=generator)
+    ends += () if to is None else (to,)
+    limit = _whole_numbers(tensor.dtype).stop
+    if ends:
+        values = randint_like(
+            tensor, *(limit if x is None else x for x in ends), generator=generator
+        )
     else:
-        limits = 0, _whole_numbers(tensor.dtype).stop, tensor.dtype.itemsize == 8
-        drawn = on_host(_draw, generator, "integers", tuple(tensor.shape), *limits)
+        wide = tensor.dtype.itemsize == 8
+        drawn = on_host(_draw, generator, "integers", tuple(tensor.shape), 0, limit, wide)
         values = create(upload, int64, drawn, **like(tensor, {}))
     return write("random_", tensor, values)
