@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -156,7 +157,7 @@ def namespace(name):
 @pytest.mark.parametrize("where", ADVICE)
 def test_a_name_that_is_left_out_says_what_to_use(where):
     for patterns, advice in ADVICE[where].items():
-        for name in patterns.replace("*", "X").replace("?", "X").split():
+        for name in re.sub(r"[*?]|\[.*\]", "X", patterns).split():
             with pytest.raises(AttributeError) as caught:
                 getattr(namespace(where), name)
             assert str(caught.value).endswith(f".{name} is left out. {advice}")
@@ -166,5 +167,5 @@ def test_a_name_that_is_left_out_says_what_to_use(where):
     "where", [*ADVICE, "nn.init", "nn.utils", "distributions", "linalg", "utils", "backends"]
 )
 def test_any_other_name_is_said_to_be_left_out_if_pytorch_has_it(where):
-    with pytest.raises(AttributeError, match=r"no attribute 'absent'\. If PyTorch has it"):
-        namespace(where).absent  # noqa: B018
+    with pytest.raises(AttributeError, match=r"no attribute '_absent'\. If PyTorch has it"):
+        namespace(where)._absent  # noqa: B018

@@ -52,4 +52,12 @@ ADVICE = {
             "This module runs on MPI, and has its own functions: see docs/distributed.md."
         ),
     },
+    "serialization": {
+        "add_safe_globals safe_globals": "load reads only data; save state_dicts and plain values."
+    },
+    "testing": {"assert_close": "Use assert allclose(actual, expected)."},
+    "vision": {"ops": "There are no detection ops."},
+    "vision.datasets": {"[A-Z]*": "Use ImageFolder, or write a Dataset."},
+    "vision.transforms": {"[A-Z]*": "Wrap a function of one image in Lambda."},
+    "vision.models": {"[A-Za-z]*": "The models are alexnet, vgg16, vgg19 and resnet18, 34 and 50."},
 }  # fmt: skip

@@ -19,7 +19,7 @@ from .arrays.namespace import Array, Shape
 from .arrays.random import get_rng_state, manual_seed, set_rng_state
 from .autograd.check import floats, pull_back, requiring_grad
 from .engine.mode import enable_grad, no_grad
-from .errors import require
+from .errors import on_first_use, require
 from .tensors.creation import tensor, zeros
 from .tensors.tensor import Tensor
 
@@ -204,3 +204,7 @@ def _check_float32(
         if found.dtype == float64 or found.is_floating_point() != expected.is_floating_point():
             raise AssertionError(f"from float32 inputs, {name} is {found.dtype}")
         _assert_close(f"in float32, {name}", found, expected, "float64", 1e-3)
+
+
+if not TYPE_CHECKING:
+    __getattr__ = on_first_use(__name__, {})

@@ -82,6 +82,16 @@ def test_random_and_randint_like(dtype):
     agree(program)
 
 
+def test_bfloat16():
+    pytest.importorskip("ml_dtypes")
+
+    def program(fw):
+        x = fw.zeros(1001, dtype=fw.bfloat16)
+        return [y.float() for y in (fw.rand_like(x), x.clone().random_(), x.bernoulli(0.5))]
+
+    agree(program)
+
+
 def test_randperm():
     agree(lambda fw: [fw.randperm(n) for n in [*range(40), *SIZES]])
 
@@ -127,6 +137,10 @@ def test_initialisers(name, options, shape):
         lambda nn: nn.LSTM(3, 4, 2, bidirectional=True),
         lambda nn: nn.LSTMCell(3, 4),
         lambda nn: nn.GRUCell(3, 4),
+        lambda nn: nn.ConvTranspose1d(4, 6, 3),
+        lambda nn: nn.MultiheadAttention(8, 2, add_bias_kv=True, kdim=3, vdim=5),
+        lambda nn: nn.TransformerDecoder(nn.TransformerDecoderLayer(8, 2, 16), 2),
+        lambda nn: nn.Transformer(8, 2, 1, 2, 16, batch_first=True),
         lambda nn: nn.Sequential(nn.BatchNorm1d(3), nn.LayerNorm(3), nn.PReLU()),
     ],
 )

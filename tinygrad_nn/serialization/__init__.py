@@ -11,10 +11,11 @@ import os
 import stat
 from collections.abc import Mapping
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
 from ..arrays.namespace import Array
 from ..engine.state import wrap
+from ..errors import on_first_use
 from ..tensors.tensor import Tensor
 from . import native
 from .files import MAX_HEADER, CheckpointError, Source, replace
@@ -80,3 +81,7 @@ def _reader(start: bytes) -> Any:
     if start.startswith(b"\x80"):
         return pytorch.read_legacy
     raise CheckpointError("is corrupt, or is not a file from safetensors or torch.save")
+
+
+if not TYPE_CHECKING:
+    __getattr__ = on_first_use(__name__, {})

@@ -9,4 +9,4 @@ __all__ = ["checkpoint", "data"]
 
 
 if not TYPE_CHECKING:
-    __getattr__ = on_first_use(__name__, {})
+    __getattr__ = on_first_use(__name__, {".tensorboard": "tensorboard"})

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from ..arrays.dtypes import int64
 from ..arrays.namespace import Array
-from ..errors import require
+from ..errors import on_first_use, require
 from ..tensors.creation import as_tensor, tensor
 from ..tensors.tensor import Tensor
 from ..utils.data.dataset import Dataset, takes_batches
@@ -201,3 +201,7 @@ class CIFAR100(CIFAR10):
     """.split()  # noqa: SIM905
     _folder, _labels = "cifar-100-binary", 2  # A record has a coarse label, then the fine one.
     _files = (("test.bin",), ("train.bin",))
+
+
+if not TYPE_CHECKING:
+    __getattr__ = on_first_use(__name__, {})

@@ -4,6 +4,9 @@
 from the global generator in torchvision's order, so a seed gives the images that it gives there.
 """
 
+from typing import TYPE_CHECKING
+
+from ...errors import on_first_use
 from . import functional, v2
 from .colour import ColorJitter, Grayscale
 from .compose import Compose, Lambda
@@ -25,3 +28,7 @@ __all__ = [
     "Resize", "CenterCrop", "Pad", "RandomCrop", "RandomResizedCrop", "RandomHorizontalFlip",
     "RandomVerticalFlip", "RandomRotation", "ColorJitter", "Grayscale", "InterpolationMode",
 ]  # fmt: skip
+
+
+if not TYPE_CHECKING:
+    __getattr__ = on_first_use(__name__, {})
