@@ -9,6 +9,7 @@ import pytest
 
 import tinygrad_nn as tn
 from tests import test_like_pytorch as like
+from tests.compiler.compare import replay_and_compare
 from tests.helpers import check
 
 VALUES = """
@@ -196,3 +197,13 @@ def test_a_compiled_step_can_catch_a_failed_factorisation():
     assert [plain(tn.tensor([[2.0]])).item() for _ in range(3)] == [0.5] * 3 and plain.stats.replays
     with pytest.raises(tn.linalg.LinAlgError, match="singular"):
         plain(tn.zeros(1, 1))
+
+
+def test_ops_without_a_gradient_replay(device):
+    def step(a, b):
+        rows, matrix = a.sort()[0], a.detach()
+        places = tn.searchsorted(rows, b), tn.bucketize(b, rows[0]), tn.searchsorted(rows[0], 0.5)
+        return *places, a.count_nonzero(), tn.linalg.svd(matrix).S, tn.linalg.qr(matrix).R
+
+    arrays = list(np.random.default_rng(0).normal(size=(2, 4, 4)))
+    assert replay_and_compare(step, arrays, False, device=device).replays

@@ -84,6 +84,8 @@ WITHOUT_A_ROW = """
     numel nelement is_floating_point is_contiguous requires_grad_ detach detach_ retain_grad
     register_hook backward item tolist numpy half float cuda byte int long bool
     bfloat16 short count_nonzero bucketize searchsorted histc bitwise_and bitwise_or bitwise_not
+    seed randint_like random_ get_default_device get_default_dtype set_default_device
+    set_default_dtype get_float32_matmul_precision set_float32_matmul_precision
     element_size data_ptr stride storage_offset new_empty
     finfo iinfo bincount ndimension gumbel_softmax
 """

@@ -1,4 +1,4 @@
-"""Deep copies: of the nested state that `state_dict` returns, and of tensors that share memory."""
+"""Copies and pickles: of tensors, which may share memory, and of what `state_dict` returns."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..arrays.devices import DeviceLike
+from ..arrays.namespace import Array
 from ..engine.hooks import escape
 from ..engine.state import TensorState
 from ..engine.views import share_storage
@@ -42,7 +43,42 @@ def copy_state(state: Any, device: DeviceLike = None) -> Any:
     return result
 
 
-def keep_shared(original: Tensor, duplicate: Tensor, memo: dict[int, Any]) -> None:
+def shallow_copy(x: Tensor) -> Any:
+    return _rebuild(_kind(x), x, x.requires_grad)
+
+
+def deep_copy(x: Tensor, memo: dict[int, Any]) -> Any:
+    if not x.is_leaf:
+        raise RuntimeError("only a leaf tensor can be deep-copied; use detach().clone()")
+    duplicate = _rebuild(_kind(x), x.detach().clone(), x.requires_grad)
+    _keep_shared(x, duplicate, memo)
+    memo[id(x)] = duplicate
+    duplicate._grad = None if x._grad is None else x._grad.detach().clone()
+    vars(duplicate).update(copy.deepcopy(vars(x), memo))
+    return duplicate
+
+
+def pickled(x: Tensor) -> tuple[Any, ...]:
+    arguments = _kind(x), x._read("pickling"), str(x.device), x.requires_grad
+    return _unpickle, arguments, vars(x) or None
+
+
+def _kind(x: Tensor) -> type[Tensor]:
+    """The class of a copy of x."""
+    return TensorState.tensor_type if type(x) is TensorState.row_gradient_type else type(x)
+
+
+def _rebuild(kind: type[Tensor], source: Tensor, requires_grad: bool) -> Tensor:
+    x = source.detach()
+    x.__class__ = kind
+    return x.requires_grad_(requires_grad)
+
+
+def _unpickle(kind: type[Tensor], values: Array, device: str, requires_grad: bool) -> Tensor:
+    return _rebuild(kind, tensor(values, device=device), requires_grad)
+
+
+def _keep_shared(original: Tensor, duplicate: Tensor, memo: dict[int, Any]) -> None:
     """Within one `deepcopy`, put the copies of tensors that share memory on one memory too."""
     if original._storage is not None and original.numel():
         memo.setdefault(id(original._storage), _SharedCopy()).add(original, duplicate)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import copy
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self, Unpack
@@ -260,22 +259,9 @@ class Tensor(TensorState):
     def __dlpack_device__(self) -> Any:
         return self._array.__dlpack_device__()
 
-    def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Self:
-        if not self.is_leaf:
-            raise RuntimeError("only a leaf tensor can be deep-copied; use detach().clone()")
-        duplicate = _rebuild(_kind(self), self.detach().clone(), self.requires_grad)
-        copying.keep_shared(self, duplicate, memo)
-        memo[id(self)] = duplicate
-        duplicate._grad = None if self._grad is None else self._grad.detach().clone()
-        vars(duplicate).update(copy.deepcopy(vars(self), memo))
-        return duplicate  # type: ignore[no-any-return]
-
-    def __copy__(self) -> Self:
-        return _rebuild(_kind(self), self, self.requires_grad)  # type: ignore[no-any-return]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        arguments = _kind(self), self._read("pickling"), str(self.device), self.requires_grad
-        return _unpickle, arguments, vars(self) or None
+    __deepcopy__ = copying.deep_copy
+    __copy__ = copying.shallow_copy
+    __reduce__ = copying.pickled
 
     # Converting.
 
@@ -591,18 +577,3 @@ _COMPARABLE: Any = (Tensor, int, float, np.generic, np.ndarray)
 
 def _layout(x: Tensor) -> str:
     return f"shape {tuple(x.shape)}, {x.dtype} on {x.device}"
-
-
-def _kind(x: Tensor) -> type[Tensor]:
-    """The class of a copy of x."""
-    return Tensor if type(x) is TensorState.row_gradient_type else type(x)
-
-
-def _rebuild(kind: type[Tensor], source: Tensor, requires_grad: bool) -> Any:
-    x = source.detach()
-    x.__class__ = kind
-    return x.requires_grad_(requires_grad)
-
-
-def _unpickle(kind: type[Tensor], values: Array, device: str, requires_grad: bool) -> Any:
-    return _rebuild(kind, creation.tensor(values, device=device), requires_grad)
