@@ -32,7 +32,10 @@ def test_interpolate_is_pytorchs(mode, data):
         # With antialias, PyTorch repeats the first row of a result that is one pixel wide.
         wide = options.get("size", [2])[-1] > 1 and ("size" in options or sides[-1] > 5)
         options["antialias"] = axes == 2 and wide and data.draw(flags)
-    compare(lambda T, x: T.nn.functional.interpolate(x, **options), normal(2, 2, *sides), order=1)
+    # If antialias leaves a size as it is, PyTorch's gradient is not that of its own result.
+    order = 0 if options.get("antialias") and 1.1 in np.ravel(options.get("scale_factor")) else 1
+    x = normal(2, 2, *sides)
+    compare(lambda T, x: T.nn.functional.interpolate(x, **options), x, order=order)
 
 
 @pytest.mark.parametrize("options", [{"scale_factor": 2}, {"size": (3, 7)}])
