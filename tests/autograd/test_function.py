@@ -143,7 +143,7 @@ def test_a_forward_that_changes_its_input_is_refused():
         (lambda ctx, grad: grad, "1 gradients for 2 arguments"),
         (lambda ctx, grad: (grad, None, grad), "3 gradients for 2 arguments"),
         (lambda ctx, grad: (grad[:1], None), r"shape \(2,\)"),
-        (lambda ctx, grad: (grad.numpy(), None), "must return a tensor"),
+        (lambda ctx, grad: (grad.numpy(), None), "got a NumPy array"),
     ],
 )
 def test_gradients_that_do_not_fit_are_refused(backward, message):

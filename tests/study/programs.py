@@ -105,3 +105,42 @@ def hostile_loss(name=HOSTILE):
     model.add_module(name, nn.Linear(1, 1))
     with study.record():
         return model(tn.ones(1, 1)).sum()  # This line is shown too: </script><b>"<!--
+
+
+def _layer(kind, *sizes):
+    def run(x):
+        y = kind(*sizes).to(x.device, x.dtype)(x)
+        return y[0] if isinstance(y, tuple) else y
+
+    return run
+
+
+# A function, the shape of its input, and some of the names in its definition.
+LAYERS = {
+    "conv": (_layer(nn.Conv2d, 1, 2, 2), (1, 1, 4, 4), ["patches", "filters", "feature_maps"]),
+    "max pool": (_layer(nn.MaxPool2d, 2), (1, 1, 4, 4), ["windows"]),
+    "mean pool": (_layer(nn.AvgPool2d, 2), (1, 1, 4, 4), ["windows"]),
+    "batch norm": (_layer(nn.BatchNorm1d, 2), (4, 2), ["mean", "variance", "x_hat"]),
+    "layer norm": (_layer(nn.LayerNorm, 3), (2, 3), ["centred", "std", "x_hat"]),
+    "cross-entropy": (
+        lambda x: nn.functional.cross_entropy(x, tn.tensor([0, 2], device=x.device)),
+        (2, 3),
+        ["log_probabilities", "losses"],
+    ),
+    "attention": (
+        lambda x: nn.functional.scaled_dot_product_attention(x, x.detach(), x.detach().cos()),
+        (3, 2),
+        ["scores", "weights"],
+    ),
+    "rnn": (_layer(nn.RNN, 2, 2), (3, 1, 2), ["from_state_2", "h_3"]),
+    "lstm": (_layer(nn.LSTM, 2, 2), (3, 1, 2), ["forget_gate_3", "candidate_1", "c_2", "h_3"]),
+    "gru": (_layer(nn.GRU, 2, 2), (3, 1, 2), ["reset_gate_1", "update_gate_3"]),
+}
+
+
+def through_time(kind):
+    """A loss on the last of 40 steps. An LSTM's forget gate starts open."""
+    layer = kind(2, 8)
+    if kind is nn.LSTM:
+        layer.bias_hh_l0.data[8:16] = 4
+    return layer(tn.randn(40, 1, 2))[0][-1].sum()

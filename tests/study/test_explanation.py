@@ -1,5 +1,6 @@
 import gc
 import inspect
+import re
 import threading
 import tracemalloc
 import weakref
@@ -29,7 +30,7 @@ def test_the_numbers_are_those_of_backward(program, recorded, device):
     assert all(x.grad is None for x in xs)
     expected = true_gradients(loss, xs)
 
-    rows = [line[12:] for line in str(explanation).splitlines() if line[12:].startswith("grad xs[")]
+    rows = re.findall(r"(?m)^.{12}(grad xs\[.*(?:\n {13}.*)*)", str(explanation))
     printed = {row.split()[1]: shown(row) for row in rows}
     assert printed == {name: rounded(grad) for name, grad in expected.items()}
     for name, grad in explanation.gradients.items():
@@ -54,7 +55,7 @@ def test_a_step_shows_its_line_rule_saved_values_and_sums():
         f"line      test_explanation.py:{line}  h = w * x",
         "value     h = [3, 6]",
         "incoming  grad h = [3, 3]",
-        "saved     b = [1, 2]",
+        "saved     b (x) = [1, 2]",
         Mul.__doc__,
         "return grad * b",
         "result    for w: [3, 6]",
@@ -98,7 +99,7 @@ def test_a_large_tensor_shows_its_shape_and_statistics():
 def test_sparse_gradients_are_written_out():
     table = nn.Embedding(3, 2)
     text = str(study.explain(table(tn.tensor([2, 0, 2])).sum()))
-    assert "grad table.weight = [[1, 1], [0, 0], [2, 2]]" in text
+    assert "grad table.weight = [[1, 1], [0, 0], [2, 2]]" in " ".join(text.split())
 
 
 def test_a_function_is_one_step_with_its_own_source():

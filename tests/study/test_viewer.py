@@ -49,7 +49,7 @@ def test_modules_fold_to_the_depth_asked_for_or_until_the_picture_is_small():
     assert titles(study.graph(loss, depth=2), "box")[0] == "model.0.inner Linear"
     assert titles(study.graph(loss, depth=3), "box") == []
     assert titles(study.graph(residual_loss(blocks=2)), "box") == []
-    assert titles(study.graph(loss), "constant") == ["x"]
+    assert titles(study.graph(loss), "constant") == ["x#1"]
 
 
 def test_each_call_of_a_module_is_a_box_and_their_shared_parameters_stay_outside():

@@ -11,8 +11,9 @@ import numpy as np
 from ..engine.graph import Node
 from ..engine.hooks import Hook
 from ..engine.state import TensorState
-from .notes import Line, Switch, note_of, take_note, user_line
-from .sketch import Sketch, host_values, sketch_argument, sketch_gradient
+from .frames import Call, Line, line_of, module_calls, user_frame
+from .notes import Switch, note_of, take_note
+from .sketch import Sketch, beside, host_values, sketch_argument, sketch_gradient
 
 _TURNS_SIGNS = ("Neg", "Sub", "Mul", "Div")  # These make a mask's -inf into inf with no overflow.
 
@@ -33,7 +34,8 @@ class _Detector(Hook):
                 verb = "was given" if given.issuperset(found) else "made"
                 problem = f"{name} {verb} {' and '.join(found)} in the forward pass"
                 sketches = [sketch_argument(x) for x in inputs]
-                raise _error(problem, user_line(), sketches, {"output": output})
+                line, calls = line_of(user_frame()), [each.call for each in module_calls()]
+                raise _error(problem, line, calls, sketches, {"output": output})
 
     def backward(self, node: Node, grad: Any, parts: Sequence[Any]) -> None:
         for i, (parent, part) in enumerate(zip(node.parents, parts)):
@@ -46,11 +48,12 @@ class _Detector(Hook):
                 verb = "was given" if any(g.non_finite for g in incoming) else "made"
                 problem = f"{node.name} {verb} {' and '.join(result.non_finite)}"
                 rows = {
-                    "incoming gradient": "; ".join(map(str, incoming)),
+                    "incoming gradient": "\n".join(map(str, incoming)),
                     f"gradient of input {i}": result,
                 }
                 note = note_of(node)
-                raise _error(f"{problem} in the backward pass", note.line, note.inputs, rows)
+                problem += " in the backward pass"
+                raise _error(problem, note.line, note.calls, note.inputs, rows)
 
 
 def _non_finite(x: Any) -> list[str]:
@@ -70,13 +73,18 @@ def _deliberate(kind: str, op: str, given: set[str], y: Any) -> bool:
 
 
 def _error(
-    problem: str, line: Line | None, inputs: Sequence[Any], rest: dict[str, Any]
+    problem: str,
+    line: Line | None,
+    calls: Sequence[Call],
+    inputs: Sequence[Any],
+    rest: dict[str, Any],
 ) -> AnomalyError:
     where = "To see its line and inputs, run the forward pass under detect_anomaly() too."
     if line:
         where = f'File "{line.file}", line {line.number}\n    {line.code}'
-    rows = {f"input {i}": x for i, x in enumerate(inputs)} | rest
-    details = "".join(f"\n  {label}: {value}" for label, value in rows.items())
+    rows: dict[str, Any] = {"module": calls[-1]} if calls else {}
+    rows |= {f"input {i}": x for i, x in enumerate(inputs)} | rest
+    details = "".join("\n" + beside(f"  {label}: ", value) for label, value in rows.items())
     return AnomalyError(f"detect_anomaly: {problem}.\n  {where}{details}")
 
 
@@ -95,8 +103,8 @@ class set_detect_anomaly(Switch):
 class detect_anomaly(set_detect_anomaly):
     """In a `with`, raise at the first op whose output or gradient turns NaN or infinite.
 
-    The error gives the user's line and the op's inputs. An infinity that an op was given and passes
-    on, as with a -inf mask, is no anomaly. Every value is read, so it is slow.
+    The error gives the user's line, the module's path and the op's inputs. An infinity that an op
+    was given and passes on, as with a -inf mask, is no anomaly. Every value is read, so it is slow.
     """
 
     def __init__(self, check_nan: bool = True) -> None:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..arrays.dtypes import float64
+from ..arrays.namespace import Array
 from ..arrays.random import Generator
 from ..engine.mode import enable_grad
 from ..tensors.sampling import randn
 from ..tensors.tensor import Tensor
+from .diagnosis import likely_mistake
+from .function import Function
 from .functional import derivatives
 from .passes import as_tuple, grad
 
@@ -53,33 +57,67 @@ def gradcheck(
     """Compare each derivative of `func(*inputs)` with (f(x + eps) - f(x - eps)) / 2·eps.
 
     The inputs that require grad must be float64. They are nudged in place and restored, so `func`
-    may reach them through a module.
+    may reach them through a module. The error names the argument and the likely mistake.
     """
     inputs = as_tuple(inputs)
     varied = requiring_grad(inputs)
     if not varied or any(x.dtype != float64 for x in varied.values()):
         raise ValueError("gradcheck: needs float64 inputs that require grad; use .double()")
-    tables = [derivatives(y, tuple(varied.values()), False) for y in floats(func(*inputs))]
-    for column, (i, x) in enumerate(varied.items()):
-        for place in np.ndindex(*x.shape):
-            value, sides = x[place].item(), []
-            try:
-                for step in (eps, -eps):
-                    x.data[place] = value + step
-                    sides.append([y._read("gradcheck").copy() for y in floats(func(*inputs))])
-            finally:
-                x.data[place] = value
-            for row, (above, below) in enumerate(zip(*sides)):
-                expected = (above - below) / (2 * eps)
-                found = tables[row][column]._read("gradcheck")[(..., *place)]
-                if not np.allclose(found, expected, rtol, atol):
-                    if not raise_exception:
-                        return False
-                    raise GradcheckError(
-                        f"the derivative of output {row} with respect to input {i} at {place} is\n"
-                        f"{found}\nbut finite differences give\n{expected}"
-                    )
+    outputs = floats(func(*inputs))
+    tables = [derivatives(y, tuple(varied.values()), False) for y in outputs]
+    true = {i: _differences(lambda: func(*inputs), outputs, x, eps) for i, x in varied.items()}
+
+    def close(found: Array, expected: Array) -> bool:
+        return np.allclose(found, expected, rtol, atol)
+
+    for column, i in enumerate(varied):
+        for row, y in enumerate(outputs):
+            found, expected = tables[row][column]._read("gradcheck"), true[i][row]
+            if close(found, expected):
+                continue
+            if not raise_exception:
+                return False
+            wrong = np.argwhere(~np.isclose(found, expected, rtol, atol))
+            place = tuple(wrong[0, y.ndim :].tolist())
+            others = {_argument(func, j): true[j][row] for j in varied if j != i}
+            raise GradcheckError(
+                f"the derivative of output {row} with respect to {_argument(func, i)} at {place} "
+                f"is\n{found[..., *place]}\nbut finite differences give\n{expected[..., *place]}\n"
+                f"Likely mistake: {likely_mistake(found, expected, y.ndim, others, close)}"
+            )
     return True
+
+
+def _differences(
+    call: Callable[[], Any], outputs: list[Tensor], x: Tensor, eps: float
+) -> list[Array]:
+    """The Jacobian of each output with respect to x, by central differences."""
+    jacobians = [np.zeros((*y.shape, *x.shape)) for y in outputs]
+    for place in np.ndindex(*x.shape):
+        value, sides = x[place].item(), []
+        try:
+            for step in (eps, -eps):
+                x.data[place] = value + step
+                sides.append([y._read("gradcheck").copy() for y in floats(call())])
+        finally:
+            x.data[place] = value
+        for jacobian, above, below in zip(jacobians, *sides):
+            jacobian[..., *place] = (above - below) / (2 * eps)
+    return jacobians
+
+
+def _argument(func: Callable[..., Any], position: int) -> str:
+    """Such as "input 1 (weight)". A Function's `apply` and a module take what `forward` does."""
+    owner = getattr(func, "__self__", func)
+    is_function = isinstance(owner, type) and issubclass(owner, Function)
+    skipped = is_function and not owner.setup_context  # Its `ctx`.
+    func = getattr(owner, "forward", func) if is_function or owner is func else func
+    try:
+        parameters = inspect.signature(func).parameters.values()
+    except ValueError:  # A built-in function.
+        return f"input {position}"
+    names = [p.name for p in parameters if p.kind < p.VAR_POSITIONAL]
+    return f"input {position}" + "".join(f" ({name})" for name in names[position + skipped :][:1])
 
 
 def gradgradcheck(

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
 
+import numpy as np
+
 from ..arrays.dtypes import FLOATS, Named
 from ..arrays.namespace import XP
 from ..engine.graph import Node
@@ -162,11 +164,15 @@ class FunctionNode(Node):
     def _outgoing(self, part: Any, parent: Node | None, grads: list[Any], recording: bool) -> Any:
         if part is None or parent is None:
             return None
-        on_device = isinstance(part, Tensor) and part._xp is parent.xp
-        if not (on_device and broadcasts_to(parent.shape, part.shape)):
+        if not isinstance(part, Tensor):
+            got = "a NumPy array" if isinstance(part, np.ndarray) else type(part).__name__
+            raise ShapeError(
+                f"{self.name}.backward must return a tensor, but got {got}; wrap it in as_tensor()"
+            )
+        if part._xp is not parent.xp or not broadcasts_to(parent.shape, part.shape):
             raise ShapeError(
                 f"{self.name}.backward must return a tensor of shape {parent.shape} on "
-                f"{parent.xp.device}, not {getattr(part, 'shape', type(part).__name__)}"
+                f"{parent.xp.device}, but got {tuple(part.shape)} on {part.device}"
             )
         if not recording:
             return mode.run(view_of, part._xp, part._array)  # The user may still hold the array.

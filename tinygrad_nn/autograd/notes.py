@@ -5,44 +5,15 @@ A note hangs on a node and dies with it. It holds no tensor, frame or large arra
 
 from __future__ import annotations
 
-import linecache
-import os
-import sys
 from collections.abc import Mapping, Sequence
-from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..engine.graph import Node
 from ..engine.hooks import Hook
 from ..engine.mode import mode
 from ..engine.outputs import Output
+from .frames import Call, Line, line_of, module_calls, user_frame
 from .sketch import Sketch, sketch_argument
-
-_PACKAGE = __name__.partition(".")[0]
-
-
-class Line(NamedTuple):
-    file: str
-    number: int
-    code: str
-
-    def __str__(self) -> str:
-        file = "cell" if "ipykernel_" in self.file else os.path.basename(self.file)
-        return f"{file}:{self.number}  {self.code}".rstrip()
-
-
-def user_frame() -> FrameType:
-    """The innermost frame that is not this package's."""
-    frame = sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == _PACKAGE:
-        frame = frame.f_back
-    return frame
-
-
-def user_line() -> Line:
-    frame = user_frame()
-    file, line = frame.f_code.co_filename, frame.f_lineno
-    return Line(file, line, linecache.getline(file, line, frame.f_globals).strip())
 
 
 class Note:
@@ -51,9 +22,9 @@ class Note:
     line: Line | None = None
     value: Sketch | None = None
     inputs: Sequence[Sketch | str] = ()
+    calls: tuple[Call, ...] = ()  # The module calls that the op ran in, outermost first.
     name = ""  # The rest is for `study`. This is the variable that held the node's tensor.
     path = ""  # For a parameter, its name in the model that ran.
-    calls: tuple[Any, ...] = ()  # The module calls that the op ran in, outermost first.
     constants: Mapping[int, tuple[str, int]] = {}  # By position: variable, and depth in `calls`.
 
 
@@ -70,13 +41,14 @@ def maker(node: Node) -> Node:
 
 
 def take_note(inputs: Sequence[Any], outputs: Sequence[Any]) -> Note | None:
-    """Note the line and the values of an op that has just run, if it left a node."""
+    """Note the line, the module and the values of an op that has just run, if it left a node."""
     tracked = [y for y in outputs if y._node is not None]
     if not tracked:
         return None
     note = note_of(maker(tracked[0]._node))
     if note.line is None:  # Two tools may be watching.
-        note.line, note.inputs = user_line(), [sketch_argument(x) for x in inputs]
+        note.line, note.inputs = line_of(user_frame()), [sketch_argument(x) for x in inputs]
+        note.calls = tuple(each.call for each in module_calls())
         for y in tracked:
             note_of(y._node).value = Sketch(y)
     return note

@@ -7,6 +7,7 @@ from importlib.resources import files
 from itertools import pairwise
 from typing import TypeAlias
 
+from .definitions import Block
 from .folding import Card, Edge, View
 from .layout import arrange
 from .records import Quantity
@@ -32,23 +33,30 @@ def heading(card: Card) -> str:
 def _lines(card: Card, view: View) -> list[Text]:
     """What is written on a card."""
     inside = f"{view.path[-1].name}." if view.path else ""  # Every name here would start so.
-    named = card.kind == "box" or len(card.outputs) > 1  # Otherwise the heading has the name.
+    is_variable = card.kind == "box" and isinstance(card.path[-1], Block) and card.path[-1].kind
+    # Otherwise the heading has the name.
+    named = (card.kind == "box" and not is_variable) or len(card.outputs) > 1
     calls = card.steps[0].calls if card.steps else ()
     aside = [] if named or not card.outputs[0].shape else [str(card.outputs[0].shape)]
-    if card.kind == "box":
+    title = card.path[-1].name if is_variable else heading(card).removeprefix(inside)
+    if is_variable:
+        aside.append(card.path[-1].kind.removeprefix("= "))
+    elif card.kind == "box":
         aside.append(f"{len(card.steps)} op{'s' * (len(card.steps) > 1)} inside")
     elif calls and calls[-1].name and calls != view.path:
         aside.append(f"in {calls[-1].name.removeprefix(inside)}")
-    lines: list[Text] = [("title", heading(card).removeprefix(inside), None)]
+    lines: list[Text] = [("title", title, None)]
     if aside:
         lines.append(("aside", " ".join(aside), None))
+    if card.kind == "op" and (definition := card.steps[0].inside):
+        lines.append(("aside", f"opens into {len(definition.steps)} ops", None))
     for x in card.outputs[:SHOWN]:
         if named:
             lines.append(("name", f"{x.name} {x.shape or ''}".rstrip(), None))
         if x.value:
-            lines.append(("value", x.value.brief(), None))
+            lines.append(("value", x.value.brief, None))
         if x.grad:
-            lines.append(("grad", f"grad {x.grad.brief()}", x))
+            lines.append(("grad", f"grad {x.grad.brief}", x))
     if card.outputs[SHOWN:]:
         lines.append(("aside", f"and {len(card.outputs) - SHOWN} more outputs", None))
     return [(style, _printable(text), x) for style, text, x in lines]
@@ -81,10 +89,11 @@ def svg(view: View) -> str:
         'refX="4" refY="6"><path d="M0 0H8L4 6z"/></marker>',
     ]
     for edge, route in zip(view.edges, layout.routes):
-        out.append(_edge(edge, route, slots.get(edge.quantity, -1)))
+        out.append(_edge(edge, route))
     for card, lines, (width, height), (x, y) in zip(view.cards, texts, sizes, layout.corners):
+        opens = " opens" if card.kind == "op" and card.steps[0].inside else ""
         out.append(
-            f'<g class="card {card.kind}" transform="translate({x:.0f} {y:.0f})">'
+            f'<g class="card {card.kind}{opens}" transform="translate({x:.0f} {y:.0f})">'
             f'<rect width="{width:.0f}" height="{height:.0f}" rx="{4 if card.steps else 12}"/>'
         )
         for i, (style, text, quantity) in enumerate(lines, 1):
@@ -96,18 +105,17 @@ def svg(view: View) -> str:
     return "\n".join([*out, "</svg>"])
 
 
-def _edge(edge: Edge, route: list[tuple[float, float]], slot: int) -> str:
+def _edge(edge: Edge, route: list[tuple[float, float]]) -> str:
     path, (x, y) = "M{:.0f} {:.0f}".format(*route[0]), route[-1]
     for (x0, y0), (x1, y1) in pairwise([*route[:-1], (x, y - 6), (x, y)]):  # Straight at the arrow.
         middle = (y0 + y1) / 2
         path += f"C{x0:.0f} {middle:.0f} {x1:.0f} {middle:.0f} {x1:.0f} {y1:.0f}"
-    data = {"source": edge.source, "target": edge.target, "slot": slot}
-    facts = {"value": edge.quantity.value.brief()} if edge.quantity.value else {}
+    data = {"source": edge.source, "target": edge.target}
+    facts = {"value": edge.quantity.value.brief} if edge.quantity.value else {}
     if edge.parts:
-        parts = sorted(edge.parts, key=edge.quantity.parts.index)
-        sketches = [part.fitted.brief() for part in parts]
+        parts = sorted(edge.parts, key=lambda part: part.step)
+        sketches = [part.fitted.brief for part in parts]
         facts["part"] = " + ".join(sketches) if len(parts) <= 2 else f"{len(parts)} parts"
-        facts["total"] = parts[-1].total.brief()
     attributes = " ".join(f'data-{key}="{value}"' for key, value in {**data, **facts}.items())
     return f'<path class="edge {edge.quantity.kind}" d="{path}" {attributes}/>'
 

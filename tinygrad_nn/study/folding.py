@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from .recording import Call
+from ..autograd.frames import Call
 from .records import OpRecord, Part, Quantity
 
 ROOM = 20  # Boxes are opened, level by level, while the picture has at most this many cards.

@@ -17,6 +17,7 @@ from ..tensors.creation import as_tensor, tensor
 from ..tensors.tensor import Tensor
 from .layers import layer_statistics
 from .probing import evaluating
+from .tracing import gradient_through_time
 
 
 def _axes(ax: Any, count: int = 1, size: tuple[float, float] = (5.5, 4.5)) -> Any:
@@ -47,6 +48,24 @@ def plot_layers(model: Module, loss: Callable[[], Tensor], *, axes: Any = None) 
     for ax in axes[1:]:
         ax.legend()
     return axes
+
+
+def plot_through_time(losses: Tensor | Mapping[str, Tensor], *, ax: Any = None) -> Any:
+    """Plot `gradient_through_time` for a loss or, to compare models, for several losses by name."""
+    curves = {}
+    for model, loss in losses.items() if isinstance(losses, Mapping) else [("", losses)]:
+        if not (sizes := gradient_through_time(loss)):
+            raise ValueError(
+                f"plot_through_time: {model or 'this loss'} has no time steps. It needs a "
+                "recurrent layer, or a loop that sets a variable again and again under record()."
+            )
+        curves |= {f"{model} {name}".strip(): each for name, each in sizes.items()}
+    ax = _axes(ax, size=(6.5, 4))
+    for name, each in curves.items():
+        ax.plot(range(1, len(each) + 1), each, ".-", label=name)
+    ax.set(title="Size of the gradient (RMS)", xlabel="time step", yscale="log")
+    ax.legend()
+    return ax
 
 
 def _grid(low: Array, high: Array, resolution: int) -> Array:

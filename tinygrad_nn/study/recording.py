@@ -2,41 +2,16 @@
 
 from __future__ import annotations
 
-import inspect
-import sys
 from collections.abc import Iterator, Sequence
-from types import FrameType
 from typing import Any
 
-from ..autograd.notes import Switch, note_of, take_note, user_frame
+from ..autograd.frames import module_calls, public, user_frame, variables
+from ..autograd.notes import Switch, note_of, take_note
 from ..engine.hooks import Hook
 from ..nn.module import Module
 from ..tensors.tensor import Tensor
 
 Names = dict[int, tuple[str, Tensor]]  # By the id of a tensor's node or, if none, of its array.
-
-
-class Call:
-    """One call of a module, which a picture can fold into a box."""
-
-    def __init__(self, name: str, kind: str) -> None:
-        self.name, self.kind = name, kind
-
-
-def _public(scope: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in scope.items() if not name.startswith("_")}
-
-
-def _variables(frame: FrameType) -> dict[str, Any]:
-    """A frame's local variables, less the private ones."""
-    scope = frame.f_locals
-    found = _public(scope)
-    if sys.version_info < (3, 13) and frame.f_code.co_flags & inspect.CO_OPTIMIZED:
-        # Here f_locals is a copy that stays on the frame, and would keep dead tensors alive.
-        for name, value in found.items():
-            if isinstance(value, Tensor):
-                del scope[name]
-    return found
 
 
 def _named_tensors(scope: dict[str, Any]) -> Iterator[tuple[str, Tensor]]:
@@ -54,40 +29,10 @@ def _named_tensors(scope: dict[str, Any]) -> Iterator[tuple[str, Tensor]]:
 def callers_names() -> Names:
     """The tensors that the user's code can name at this moment."""
     frame, names = user_frame(), Names()
-    for scope in (_variables(frame), _public(frame.f_globals)):
+    for scope in (variables(frame), public(frame.f_globals)):
         for name, x in _named_tensors(scope):
             names.setdefault(id(x._node or x._array), (name, x))
     return names
-
-
-def _paths(model: Module, caller: FrameType) -> dict[int, str]:
-    """Name a model's modules and parameters, starting from the variable that holds it."""
-    scope = {**_public(caller.f_globals), **_variables(caller)}
-    name = next((name for name, x in scope.items() if x is model), "")
-    for path, parameter in model.named_parameters(name):
-        if parameter._node:
-            note_of(parameter._node).path = note_of(parameter._node).path or path
-    return {id(module): path for path, module in model.named_modules(prefix=name)}
-
-
-def _module_calls() -> list[tuple[Call, Sequence[Any]]]:
-    """The module calls in progress, outermost first, each with its arguments."""
-    frames, frame = [], inspect.currentframe()
-    while frame := frame and frame.f_back:
-        if frame.f_code is Module.__call__.__code__:
-            frames.append(frame)
-    calls, paths = [], dict[int, str]()
-    for frame in reversed(frames):
-        # What is known of a call is kept in its frame, so that the next call starts afresh.
-        scope = frame.f_locals
-        if "<call>" not in scope:
-            module = scope["self"]
-            if id(module) not in paths:
-                paths = _paths(module, frame.f_back or frame) | paths
-            scope["<call>"] = Call(paths[id(module)], type(module).__name__), paths
-        call, paths = scope["<call>"]
-        calls.append((call, scope["args"]))
-    return calls
 
 
 def _is_among(x: Tensor, args: Any) -> bool:
@@ -102,17 +47,19 @@ class _Recording(Hook):
         note = take_note(inputs, outputs)
         if note is None:
             return
-        calls = _module_calls()
-        names = {id(x): name for name, x in reversed(_variables(user_frame()).items())}
+        calls = module_calls()
+        names = {id(x): name for name, x in reversed(variables(user_frame()).items())}
         constants = {}
         for i, x in enumerate(inputs):
             if isinstance(x, Tensor) and x._node:
                 source = note_of(x._node)
                 source.name = source.name or names.get(id(x), "")
+                if calls and not x._node.parents:
+                    source.path = source.path or calls[-1].paths.get(id(x._node), "")
             elif isinstance(x, Tensor):  # It belongs outside the first call that was handed it.
-                handed = (n for n, (_, args) in enumerate(calls) if _is_among(x, args))
+                handed = (n for n, call in enumerate(calls) if _is_among(x, call.args))
                 constants[i] = names.get(id(x), ""), next(handed, len(calls))
-        note.calls, note.constants = tuple(call for call, _ in calls), constants
+        note.constants = constants
 
 
 _RECORDING = _Recording()
