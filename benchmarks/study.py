@@ -1,4 +1,4 @@
-"""Time `study.graph(loss).save(...)` on graphs of 2,000 nodes. The target is 2 s for each."""
+"""Time `study.graph(loss).save(...)` on graphs of 2,000 nodes. The target is about 1 s each."""
 
 import tempfile
 import time
@@ -28,9 +28,14 @@ def modules() -> tn.Tensor:
     return model(tn.randn(4, 8)).sum()
 
 
+def opened() -> tn.Tensor:
+    """An LSTM whose definition has as many nodes."""
+    return nn.LSTM(8, 8)(tn.randn(125, 4, 8))[0].sum()
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        for build in (recurrence, crossings, modules):
+        for build in (recurrence, crossings, modules, opened):
             with study.record():
                 loss = build()
             path, wall, cpu = Path(folder, "graph.html"), time.perf_counter(), time.process_time()

@@ -28,7 +28,7 @@ def test_a_heavy_op_opens_into_a_textbooks_names(layer, dtype, device):
     assert set(names) <= set(re.findall(r"Step \d+\.\d+: (\w+)", text))
     assert not re.search(r"Step \d+\.\d+", str(study.explain(loss)))
     assert len(page_data(study.graph(loss))["passes"]) > 1
-    assert x.grad is None and mode.hooks == () and tn.get_rng_state().equal(state)
+    assert x.grad is None and mode.hooks == () and tn.get_rng_state() == state
 
 
 def test_an_op_past_a_limit_stays_closed_and_says_why():

@@ -79,7 +79,11 @@ def gradcheck(
                 return False
             wrong = np.argwhere(~np.isclose(found, expected, rtol, atol))
             place = tuple(wrong[0, y.ndim :].tolist())
-            others = {_argument(func, j): true[j][row] for j in varied if j != i}
+            others = {
+                _argument(func, j): true[j][row]
+                for j, table in zip(varied, tables[row])
+                if j != i and not close(table._read("gradcheck"), true[j][row])
+            }
             raise GradcheckError(
                 f"the derivative of output {row} with respect to {_argument(func, i)} at {place} "
                 f"is\n{found[..., *place]}\nbut finite differences give\n{expected[..., *place]}\n"

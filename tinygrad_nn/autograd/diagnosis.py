@@ -20,7 +20,7 @@ Close: TypeAlias = Callable[[Array, Array], bool]
 def likely_mistake(
     found: Array, expected: Array, output_ndim: int, others: Mapping[str, Array], close: Close
 ) -> str:
-    """`others` holds the true Jacobians for the other arguments, by name."""
+    """`others` holds the true Jacobians for the other arguments that came out wrong, by name."""
     if not np.isfinite(found).all() or not np.isfinite(expected).all():
         return "a value is not finite. Look for a division by 0, or a log or a root of 0 or less."
     if not found.any():
