@@ -78,6 +78,8 @@ def test_each_image_of_a_batch_gets_its_own_draw(tmp_path):
         (lambda: T.RandomCrop(2, (1, 2, 3)), ValueError, "1, 2 or 4"),
         (lambda: T.RandomCrop(2, padding_mode="wrap"), ValueError, "'wrap'"),
         (lambda: T.Pad(2, fill=(1, 2, 3))(IMAGES[0]), ValueError, "fill"),
+        (lambda: T.functional.crop(IMAGES[0], 0, 0, -2, 3), ValueError, "0 or more"),
+        (lambda: T.Resize(4)(tn.zeros(3, 0, 2)), ValueError, "no pixels"),
         (lambda: T.Resize(0), ValueError, "positive"),
         (lambda: T.Resize(2.5), ValueError, "whole"),
         (lambda: T.Resize(4, "cubic"), ValueError, "'cubic'"),

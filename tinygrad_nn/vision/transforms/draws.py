@@ -1,12 +1,11 @@
 """Single random numbers from the global generator, drawn as torchvision draws them."""
 
-from ...arrays.dtypes import float32
 from ...tensors.sampling import rand, randint
 
 
 def uniform(low: float = 0.0, high: float = 1.0) -> float:
     """A number from `low` up to `high`."""
-    return low + (high - low) * float(rand(1, dtype=float32, device="cpu").item())
+    return low + (high - low) * float(rand(1, device="cpu").item())
 
 
 def below(n: int) -> int:

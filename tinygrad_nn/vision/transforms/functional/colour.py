@@ -56,7 +56,7 @@ def adjust_contrast(img: Any, contrast_factor: float) -> Any:
     """A factor of 0 gives the mean grey everywhere, 1 the image, and more a starker one."""
 
     def mean(x: Tensor) -> Any:
-        return rgb_to_grayscale(x).float().mean((-3, -2, -1), keepdim=True)
+        return (rgb_to_grayscale(x) * 1.0).mean((-3, -2, -1), keepdim=True)
 
     return _blend(img, contrast_factor, "Contrast", mean)
 

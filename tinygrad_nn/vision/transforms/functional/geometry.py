@@ -88,6 +88,8 @@ def pad(img: Any, padding: Size, fill: Any = 0, padding_mode: str = "constant") 
 def crop(img: Any, top: int, left: int, height: int, width: int) -> Any:
     """The window with this corner and size. Whatever lies outside the image is black."""
     h, w = size_of(img)
+    if min(height, width) < 0:
+        raise ValueError(f"crop: height and width must be 0 or more, not {height} and {width}")
     if not isinstance(img, Tensor | np.ndarray):
         return img.crop((left, top, left + width, top + height))
     lacking = [int(max(n, 0)) for n in (-left, -top, left + width - w, top + height - h)]

@@ -74,6 +74,8 @@ def resize(
 
 def _scaled(img: Any, size: Size, max_size: int | None) -> Sequence[int]:
     (h, w), wanted = size_of(img), lengths(size)
+    if not h * w:
+        raise ValueError(f"resize: an image of {h} by {w} has no pixels")
     if max_size is not None and (len(wanted) == 2 or max_size <= wanted[0]):
         raise ValueError(f"resize: max_size={max_size} needs one smaller size, not {size}")
     if len(wanted) == 2:
