@@ -5,6 +5,9 @@
 It needs the `peers` and `examples` extras. The PyTorch side uses the real torchvision, and both
 sides fine-tune the same file of weights from the Hugging Face Hub, unless `--untrained`.
 The ratio leaves out the time to start, which is mostly PyTorch's imports and would flatter us.
+
+Fine-tuning is timed as written, but its numbers are compared in float64, on smaller images. In
+float32, two of PyTorch's own convolution kernels leave its losses 5% apart.
 """
 
 import argparse
@@ -60,12 +63,21 @@ def share_weights(folder):
     torch.save(state, Path(folder, "hub/checkpoints/resnet18-f37072fd.pth"))
 
 
-def both(name, folder, untrained=False):
+def both(name, folder, untrained=False, double=False):
     """PyTorch's output and seconds, and then ours."""
-    arguments = ["--untrained"] if name == "finetune" and untrained else []
-    if name == "finetune" and not untrained:
+    script, arguments = ROOT / PROGRAMS[name], []
+    if name == "finetune" and untrained:
+        arguments.append("--untrained")
+    elif name == "finetune":
         share_weights(folder)
-    return [run(side, ROOT / PROGRAMS[name], folder, *arguments) for side in (PYTORCH, OURS)]
+    if double:
+        source = "import torch; torch.set_default_dtype(torch.float64)\n" + script.read_text(
+            "utf-8"
+        )
+        script = Path(folder, "double.py")
+        script.write_text(source, "utf-8")
+        arguments += ["--size", "48", "--epochs", "2"]
+    return [run(side, script, folder, *arguments) for side in (PYTORCH, OURS)]
 
 
 def starts(name, folder):
@@ -99,9 +111,10 @@ def main():
     for name in args.names or PROGRAMS:
         with tempfile.TemporaryDirectory() as folder:
             runs = [both(name, folder, args.untrained) for _ in range(args.repeat)]
+            compared = both(name, folder, args.untrained, True) if name == "finetune" else runs[0]
             their_start, our_start = starts(name, folder)
         theirs, ours = (min(seconds for _, seconds in side) for side in zip(*runs))
-        (expected, _), (found, _) = runs[0]
+        (expected, _), (found, _) = compared
         gap, ratio = difference(expected, found), (ours - our_start) / (theirs - their_start)
         cells = (f"{x:.2f}" for x in (theirs, their_start, ours, our_start, ratio))
         print(f"| {name} | {' | '.join(cells)} | {gap:.2%} |", flush=True)

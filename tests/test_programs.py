@@ -21,5 +21,5 @@ def test_a_program_prints_what_it_prints_on_pytorch(name, tmp_path):
     if not find_spec("torch") or not find_spec("torchvision"):
         pytest.skip("needs torch and torchvision")
     untrained = not os.environ.get("TINYGRAD_NN_DOWNLOAD")
-    (expected, _), (found, _) = programs.both(name, tmp_path, untrained)
+    (expected, _), (found, _) = programs.both(name, tmp_path, untrained, double=name == "finetune")
     assert programs.difference(expected, found) <= programs.TOLERANCE, expected + found
