@@ -77,7 +77,7 @@ def pets(tmp_path):
 def test_fine_tuning_learns_a_folder_and_saves_the_weights(pets):
     saved = pets / "new.safetensors"
     done = as_pytorch(
-        "finetune", "--data", pets, "--size", 32, "--untrained", "--epochs", 5, "--save", saved
+        "finetune", "--data", pets, "--size", 64, "--untrained", "--epochs", 4, "--save", saved
     )
     assert losses(done)[-1] < losses(done)[0] / 2
     assert tn.load(saved)["fc.weight"].shape == (2, 512)
