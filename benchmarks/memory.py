@@ -20,7 +20,7 @@ MODES = {
 
 
 def peak(workload, wrap):
-    step, _, _, _, batches = make_step("tinygrad_nn", workload, {}, "cpu")
+    step, _, _, _, batches = make_step("tinygrad_nn", WORKLOADS[workload], {}, "cpu")
     step = wrap(step)
     for _ in range(2):
         gc.collect()

@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 import tinygrad_nn as tn
 from tests import standin
 from tinygrad_nn.arrays.devices import CPU, NAMESPACES
+from tinygrad_nn.engine.mode import Kernels
 
 settings.register_profile(
     "quick",
@@ -53,6 +54,29 @@ def pytest_collection_modifyitems(items):
 
 def pytest_collection_finish():
     gc.freeze()  # Or each full collection would go through PyTorch and every test again.
+
+
+@pytest.fixture(autouse=True, scope="session")
+def kernel_cache(tmp_path_factory):
+    """Kernels go to a folder of the tests' own, unless TINYGRAD_NN_CACHE names one."""
+    with pytest.MonkeyPatch.context() as patch:
+        if "TINYGRAD_NN_CACHE" not in os.environ:
+            base = tmp_path_factory.getbasetemp()
+            run = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base  # Workers share it.
+            patch.setenv("TINYGRAD_NN_CACHE", str(run / "kernels"))
+        yield
+
+
+@pytest.fixture
+def kernels(monkeypatch):
+    """Eager ops of every size run on kernels."""
+    pytest.importorskip("llvmlite")
+    for name in ("LEAST", "LEAST_FOR_ONE_PASS"):
+        monkeypatch.setattr(tn.backends.kernels, name, 0)
+    monkeypatch.setattr(Kernels, "least_size", 0)
+    tn.backends.kernels._least_size.cache_clear()
+    yield
+    tn.backends.kernels._least_size.cache_clear()
 
 
 @pytest.fixture(autouse=True)

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 # isort: off
 # fmt: off
-from . import accelerator, autograd, cuda, errors, nn, optim
+from . import accelerator, autograd, backends, cuda, errors, nn, optim
 from .tensors import row_gradient as _row_gradient  # noqa: F401  (It tells the engine its class.)
 from .tensors.tensor import Tensor
 from .arrays.devices import device
+from .backends.threads import get_num_threads, set_num_threads
 from .arrays.dtypes import Named as dtype
 from .arrays.dtypes import finfo, iinfo, named as _named
 from .arrays.random import (
@@ -79,7 +80,6 @@ numel, detach = Tensor.numel, Tensor.detach
 
 # These are imported when first used, which keeps `import tinygrad_nn` quick.
 if TYPE_CHECKING:
-    from . import backends as backends
     from . import distributions, utils
     from . import func as func
     from . import linalg as linalg
@@ -96,7 +96,7 @@ else:
     _HOMES["range"] = "tensors.legacy"  # Not in `__all__`, where it would hide Python's.
     _HOMES["load"] = _HOMES["save"] = "serialization"
     _MODULES = ("distributed", "distributions", "estimators", "study", "testing", "utils", "vision")
-    _MODULES += ("backends", "func", "linalg", "random", "serialization", "version")
+    _MODULES += ("func", "linalg", "random", "serialization", "version")
 
     def __getattr__(name):
         if name in _HOMES:
@@ -113,7 +113,7 @@ __all__ = [
     "seed", "randint_like", "get_default_device", "get_default_dtype", "set_default_device",
     "set_default_dtype", "get_float32_matmul_precision", "set_float32_matmul_precision",
     "nn", "optim", "utils", "distributions", "compile", "save", "load", "fit",
-    "e", "inf", "nan", "pi", "dtype", "accelerator", "autograd", "cuda", "DoubleTensor",
+    "e", "inf", "nan", "pi", "dtype", "accelerator", "autograd", "backends", "cuda", "DoubleTensor",
     "FloatTensor", "LongTensor", "Size", "Tensor", "device", "bool", "float16", "float32",
     "float64", "int8", "int16", "int32", "int64", "uint8", "Generator", "default_generator",
     "get_rng_state", "initial_seed", "manual_seed", "set_rng_state", "arange", "as_tensor", "empty",
@@ -140,6 +140,6 @@ __all__ = [
     "masked_select", "take_along_dim", "index_add", "scatter_add", "bucketize", "searchsorted",
     "cdist", "tensordot", "histc", "logaddexp", "broadcast_to", "broadcast_tensors", "bitwise_and",
     "bitwise_or", "bitwise_not", "det", "inverse",
-    "bincount",
+    "bincount", "get_num_threads", "set_num_threads",
 ]
 # fmt: on

@@ -76,6 +76,7 @@ def test_half_precision_stays_half_precision(device):
 # `to`, which has a row.
 WITHOUT_A_ROW = """
     get_rng_state initial_seed manual_seed set_rng_state is_grad_enabled set_printoptions compile
+    get_num_threads set_num_threads
     save load fit arange as_tensor empty empty_like eye from_dlpack from_numpy full full_like
     is_tensor linspace ones ones_like tensor zeros zeros_like bernoulli multinomial normal rand
     rand_like randint randn randn_like randperm normal_ uniform_ bernoulli_ new_tensor new_full

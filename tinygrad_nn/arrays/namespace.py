@@ -211,6 +211,10 @@ class Namespace:
         """x[index], for a tuple of integer arrays and full slices."""
         return x[index]
 
+    def view_at(xp: XP, x: Array, index: tuple[Any, ...]) -> Array:
+        """x[index] as a view, for a tuple of 0-d integer arrays and full slices."""
+        return x[*[part if type(part) is slice else int(part) for part in index], ...]
+
     def put(xp: XP, x: Array, index: tuple[Any, ...], values: Array) -> None:
         x[index] = values
 

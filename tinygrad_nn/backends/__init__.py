@@ -1,11 +1,11 @@
-"""What PyTorch scripts ask of `torch.backends`. The array libraries are in `backend`."""
+"""What PyTorch scripts ask of `torch.backends`. The array libraries are in `arrays`."""
 
 from typing import TYPE_CHECKING
 
 from ..errors import on_first_use
-from . import cudnn, mps
+from . import cudnn, kernels, mps
 
-__all__ = ["cudnn", "mps"]
+__all__ = ["cudnn", "kernels", "mps"]
 
 
 if not TYPE_CHECKING:

@@ -19,7 +19,7 @@ from .capture.arguments import Arguments
 from .capture.reach import Wrapper
 from .capture.trace import Trace
 from .replay import Replay
-from .traces import MOST_TRACES, Entry, Traces
+from .traces import Entry, Traces
 
 MOST_UNSETTLED = 3  # Traces in a row with side effects. A first call or two may set things up.
 
@@ -39,15 +39,15 @@ class Compiled(Wrapper):
 
     # Its own state is in slots, and `__dict__` holds what users set on it, which must be guarded.
     __slots__ = (
-        "fuse", "stats", "_traces", "_latest", "_unsettled", "_warned", "_busy", "__dict__",
-        "__weakref__",
+        "fuse", "fullgraph", "stats", "_traces", "_latest", "_unsettled", "_warned", "_busy",
+        "__dict__", "__weakref__",
     )  # fmt: skip
 
-    def __init__(self, function: Callable[..., Any], fuse: bool | None) -> None:
+    def __init__(self, function: Callable[..., Any], fuse: bool | None, fullgraph: bool) -> None:
         functools.update_wrapper(self, function, updated=())
         vars(self).update(vars(function) if inspect.isfunction(function) else {})
         self.function, self.fuse, self.stats = function, fuse, Stats()
-        self._traces = Traces()
+        self.fullgraph, self._traces = fullgraph, Traces()
         self._latest: Replay | None = None
         self._unsettled, self._warned = 0, False
         self._busy = threading.Lock()
@@ -66,6 +66,8 @@ class Compiled(Wrapper):
                     self.stats.replays += 1
                     self._latest, self._unsettled = found.replay, 0
                     return found.replay(call.tensors)
+                if self.fullgraph and self.stats.reason:
+                    raise RuntimeError(f"compile: cannot replay, because {self.stats.reason}")
         self.stats.eager += 1
         return self.function(*args, **kwargs)
 
@@ -74,7 +76,7 @@ class Compiled(Wrapper):
             return False
         if self._traces.make_room(call.key):
             return True
-        if not self._warned:
+        if not self._warned and self._traces.is_overwhelmed(call.key):
             remedy = "keep it in a tensor, and change that in place"
             if change is None:
                 arguments = call.by_name(self.function)
@@ -82,7 +84,7 @@ class Compiled(Wrapper):
                 change, remedy = f"the argument {name}", "pass tensors in its place"
                 if name and arguments[name].tensors:
                     change, remedy = f"the shape or kind of {name}", "pad it to a few fixed shapes"
-            self._warn(f"it was traced {MOST_TRACES} times, and {change} changed again; {remedy}")
+            self._warn(f"{change} keeps changing; {remedy}")
         return False
 
     def _trace(self, call: Arguments) -> Any:
@@ -119,9 +121,11 @@ class Compiled(Wrapper):
 
     def _warn(self, reason: str) -> None:
         self.stats.reason = reason
+        name = getattr(self.function, "__qualname__", type(self.function).__name__)
+        if self.fullgraph:
+            raise RuntimeError(f"compile: {name} ran, but cannot be replayed, because {reason}")
         if not self._warned:
             self._warned = True
-            name = getattr(self.function, "__qualname__", type(self.function).__name__)
             message = f"compile: {name} runs eagerly, because {reason}"
             warnings.warn(message, CompileWarning, stacklevel=4)
 
@@ -137,36 +141,51 @@ class Compiled(Wrapper):
         return self if instance is None else types.MethodType(self, instance)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Compiled:
-        return Compiled(copy.deepcopy(self.function, memo), self.fuse)
+        return Compiled(copy.deepcopy(self.function, memo), self.fuse, self.fullgraph)
 
 
-def compile(function: Any = None, *, fuse: bool | None = None) -> Any:
+def compile(
+    function: Any = None,
+    *,
+    fuse: bool | None = None,
+    fullgraph: bool = False,
+    dynamic: bool | None = None,
+    backend: str = "inductor",
+    mode: str | None = None,
+) -> Any:
     """Make a training step, an inference function or a module faster, with the same results.
 
     The first calls are traced; later ones replay the trace while the Python state that it depends
     on is the same. What cannot be replayed runs eagerly, with a warning that says why.
 
-    `fuse` compiles chains of steps into loops with LLVM, by default if the `fast` extra is there.
-    On a GPU it makes CUDA kernels, and only if asked to.
+    `fuse` compiles chains of steps into loops with LLVM, by default if `fast` is installed.
+    On a GPU it makes CUDA kernels, only if asked to. `fullgraph` makes a fall back an error.
+    `dynamic`, `mode` and the names of PyTorch's backends are hints, and change nothing here.
     """
+    if not isinstance(backend, str):
+        raise TypeError("compile: there is no graph to hand to a backend of your own")
     if function is None:
-        return functools.partial(compile, fuse=fuse)
+        return functools.partial(compile, fuse=fuse, fullgraph=fullgraph)
     if not callable(function):
         raise TypeError(f"compile: expected a function or a module, not {type(function).__name__}")
     if isinstance(function, Module):
-        return _compiled_module(function, fuse)
-    return Compiled(function, fuse)
+        return _compiled_module(function, fuse, fullgraph)
+    return Compiled(function, fuse, fullgraph)
 
 
-def _compiled_module(module: Module, fuse: bool | None) -> Any:
+def _compiled_module(module: Module, fuse: bool | None, fullgraph: bool) -> Any:
     """A proxy that shares the module's dict of attributes, and so its parameters, keys and mode."""
     kind = type(module)
-    call = Compiled(kind.__call__, fuse)
+    call = Compiled(kind.__call__, fuse, fullgraph)
     members = {
         "__call__": call,
         "__module__": __name__,
         # A copy or a pickle is of the module, which is then compiled afresh.
-        "__reduce__": lambda self: (functools.partial(compile, fuse=fuse), (module,)),
+        "__reduce__": lambda self: (
+            functools.partial(compile, fuse=fuse, fullgraph=fullgraph),
+            (module,),
+        ),
+        "_orig_mod": module,  # PyTorch's name for it.
         "stats": call.stats,
         "source": property(lambda self: call.source),
     }

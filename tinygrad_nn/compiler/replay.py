@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import collections
-import dataclasses
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -134,18 +132,9 @@ class Replay:
             return arguments
         return arguments + [tensors[i]._grad for i, _ in self.read_grads]
 
-    def _build(self) -> Callable[..., Any]:
-        try:
-            return emit.Executable(passes.optimise(self.program))
-        except Exception as error:  # LLVM may not load, or may not know this processor.
-            if self.must_fuse or not self.program.fuse:
-                raise
-            warnings.warn(f"compile: replaying without fusion: {error}", RuntimeWarning, 4)
-            return emit.Executable(passes.optimise(dataclasses.replace(self.program, fuse=False)))
-
     def __call__(self, arguments: list[Tensor]) -> Any:
         if self.function is None:
-            self.function = self._build()
+            self.function = emit.build(self.program, self.must_fuse)
         tensors = arguments + self.older
         given = self._given(arguments, tensors)
         if self.changes_inputs:

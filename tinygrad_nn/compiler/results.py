@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import enum
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,7 +12,6 @@ from typing import Any
 from ..arrays.namespace import XP
 from ..arrays.sparse import Rows
 from ..engine.graph import Node
-from ..engine.pending import ancestors
 from ..engine.state import Storage, node_of, wrap
 from ..engine.views import is_laid_out
 from ..tensors.row_gradient import RowGradient
@@ -19,7 +19,8 @@ from ..tensors.size import Size
 from ..tensors.tensor import Tensor
 from .capture.guards import is_plain
 from .capture.trace import Trace
-from .program.steps import Ref
+from .nodes import Backward, groups_of, made_since
+from .program.steps import Number
 
 
 class FreedNode(Node):
@@ -36,7 +37,8 @@ class Results:
     """New tensors are numbered after the call's own, and each has a function that makes it."""
 
     def __init__(self, trace: Trace, tensors: list[Tensor], result: Any) -> None:
-        self.refs: list[Ref] = []  # The arrays that the program must return.
+        self.refs: list[Any] = []  # The arrays and numbers that the program must return.
+        self.waiting: list[Node] = []  # The results' nodes that a later backward pass can run.
         self.makers: list[Callable[[Sequence[Any]], Tensor]] = []
         numbers = {x: i for i, x in reversed(list(enumerate(tensors)))}
         by_buffer = collections.defaultdict(list)
@@ -53,14 +55,27 @@ class Results:
         self.grads = [(i, None if grad is None else number(grad)) for i, grad in changed]
         # New tensors that are views of one buffer, and so must share a Storage.
         self.siblings = [group for group in by_buffer.values() if len(group) > 1]
+        tensors = tensors + [x for x, i in numbers.items() if i >= len(tensors)]
+        for group in self.siblings:
+            if sum(node_of(tensors[i]) in self.waiting for i in group) > 1:
+                trace.refuse("it returns a tensor and a view of it; return a clone() of one")
+        self.backwards = [
+            Backward(trace, outputs, tensors, functools.partial(self._kept, trace))
+            for outputs in groups_of(trace.start, self.waiting)
+        ]
+
+    def _kept(self, trace: Trace, x: Any) -> int:
+        if type(x) is not Number:
+            x = trace.tracing().lift(x).ref
+            x.buffer.escapes = True
+        self.refs.append(x)
+        return len(self.refs) - 1
 
     def _output(self, trace: Trace, array: Any) -> int:
-        ref = trace.tracing().lift(array).ref
-        if ref.buffer.kind in ("state", "input"):
+        at = self._kept(trace, array)
+        if self.refs[at].buffer.kind in ("state", "input", "view"):
             trace.refuse("it returns a view of memory from before the call; return a clone()")
-        ref.buffer.escapes = True
-        self.refs.append(ref)
-        return len(self.refs) - 1
+        return at
 
     def _sparse_maker(self, trace: Trace, rows: Rows) -> Callable[[Sequence[Any]], Tensor]:
         shape, parts = rows.shape, rows[1:]
@@ -79,13 +94,11 @@ class Results:
             trace.refuse("it returns a tensor that has a .grad or attributes of its own")
         # A contiguous tensor is laid out at no cost whenever that is needed.
         storage = _laid_out if is_laid_out(x) and not x._array.flags.c_contiguous else type(None)
+        if node is not None and all(map(_can_run, made_since(trace.start, [node]))):
+            self.waiting.append(node)
+            node = None
         if node is None:
             return lambda arrays: wrap(arrays[at], None, storage())
-        if all(other.saved is not None for other in ancestors([node])):
-            trace.refuse(
-                "its result needs a backward pass that comes after the call; compile the whole "
-                "training step, or call it under no_grad"
-            )
         layout = node.xp, node.shape, node.dtype
         return lambda arrays: wrap(arrays[at], FreedNode(*layout), storage())
 
@@ -98,7 +111,13 @@ class Results:
             storage.aliased = True
             for i in group:
                 tensors[i]._storage = storage
+        for backward in self.backwards:
+            backward.attach(tensors, arrays)
         return self.result(tensors)
+
+
+def _can_run(node: Node) -> bool:
+    return node.saved is not None and all(x.time < node.time for x in node.versions)
 
 
 def _laid_out() -> Storage:

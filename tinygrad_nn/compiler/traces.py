@@ -10,7 +10,8 @@ from .capture.arguments import Arguments
 from .capture.guards import Guards
 from .replay import Replay
 
-MOST_TRACES = 8
+MOST_TRACES = 64
+FREE_TRACES = 8  # These are made at once. So many may also differ in nothing but Python's state.
 PATIENCE = 8  # How often a kind of call must come, while the stalest trace goes unused.
 REPAID = 100  # About how many replays repay the making of a trace.
 
@@ -53,17 +54,21 @@ class Traces:
     def make_room(self, key: Hashable) -> bool:
         """Whether a call that found no trace may have one.
 
+        After the first few, a kind of call must come twice: a cache that grows never does.
         Shapes that take turns evict nothing. And each eviction of a trace that did not repay its
         making doubles the wait for the next, so state that changes on every call is seldom traced.
         """
-        if len(self.entries) < MOST_TRACES:
+        if len(self.entries) < FREE_TRACES:
             return True
-        stalest = min(self.entries, key=lambda entry: entry.last_use)
         times = self.misses[key] = self.misses.pop(key, [])
         times.append(self.clock)
-        if len(self.misses) > 100 * MOST_TRACES:
+        if len(self.misses) > 20 * MOST_TRACES:
             del self.misses[next(iter(self.misses))]
         del times[: -self.patience]
+        rivals = self._rivals(key)
+        if not rivals:
+            return len(times) > 1 and bool(self.misses.pop(key))
+        stalest = min(rivals, key=lambda entry: entry.last_use)
         if len(times) < self.patience or times[0] < stalest.last_use:
             return False
         repaid = max(stalest.uses, self.entries[-1].uses) >= REPAID
@@ -73,6 +78,15 @@ class Traces:
         self.by_key = {key: entries for key, entries in self.by_key.items() if entries}
         del self.misses[key]
         return True
+
+    def _rivals(self, key: Hashable) -> list[Entry]:
+        """The traces of which one must go, to make room for another."""
+        alike = self.by_key.get(key, [])
+        full = len(self.entries) >= MOST_TRACES
+        return alike if len(alike) >= FREE_TRACES else self.entries if full else []
+
+    def is_overwhelmed(self, key: Hashable) -> bool:
+        return bool(self._rivals(key)) or len(self.misses) > MOST_TRACES
 
     def add(self, entry: Entry) -> None:
         entry.last_use = self.clock

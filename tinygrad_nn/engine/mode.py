@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
 import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from numpy import ndarray
 
 from ..arrays.cpu import quiet_context
 
@@ -16,13 +19,32 @@ if TYPE_CHECKING:
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+class Kernels:
+    """With the `fast` extra, these are filled in, and large arrays go to compiled kernels."""
+
+    least_size = math.inf
+    run: Callable[..., Any]
+
+
+def _runner() -> Callable[..., Any]:
+    on_numpy = quiet_context().run
+
+    def run(function: Callable[..., Any], *args: Any) -> Any:
+        for x in args:
+            if type(x) is ndarray and x.size >= Kernels.least_size:
+                return Kernels.run(on_numpy, function, *args)
+        return on_numpy(function, *args)
+
+    return run
+
+
 class Mode(threading.local):
     def __init__(self) -> None:
         self.grad_enabled = True
         self.in_backward = False
         self.hooks: tuple[Hook, ...] = ()  # The tools that are watching, such as `study`.
         # All work on arrays is a call `run(function, xp, *args)`, so a tracer can see all of it.
-        self.run: Callable[..., Any] = quiet_context().run
+        self.run = _runner()
 
 
 mode = Mode()

@@ -44,6 +44,13 @@ class Take(Op):
         return xp.patch(x_shape, index, grad)
 
 
+class Select(Take):
+    """`Take` at 0-d tensors, which gives a view, as integers do."""
+
+    def forward(xp: XP, x: Array, *index: Index) -> Array:
+        return xp.view_at(x, index)
+
+
 class ScatterAdd(Op):
     """y = zeros, with `values` added at `index`: the gradient of indexing, and the reverse."""
 
@@ -87,8 +94,8 @@ def _part(x: Tensor, part: Any) -> Any:
     dtype = part._array.dtype
     if dtype.kind in FLOATS:
         raise IndexError(f"an index tensor must hold integers or bools, not {dtype}; use .long()")
-    if part._array.ndim == 0 and dtype.kind != "b":
-        return int(part)
+    if part._array.ndim == 0 and dtype.kind != "b":  # A compiled step must not read its value.
+        return part.long().clone() if mode.hooks and part._xp is x._xp else int(part)
     if dtype.kind == "u":  # PyTorch reads it as a mask, and NumPy as positions.
         raise IndexError("a uint8 index is ambiguous; use .bool() for a mask, or .long()")
     return part if part._xp is x._xp else part.to(x.device)
@@ -114,9 +121,15 @@ def _is_mask(part: Any) -> bool:
     return isinstance(part, TensorState) and part._array.dtype.kind == "b"
 
 
+def _is_position(part: Any) -> bool:
+    return isinstance(part, TensorState) and not part._array.ndim and not _is_mask(part)
+
+
 def parse(x: Tensor, index: Any) -> tuple[Tensor, list[Any]]:
     """Split x[index] into a view, by integers and slices, and then the tensors that index it."""
     parts = [_part(x, part) for part in (index if type(index) is tuple else _as_tuple(index))]
+    if mode.hooks and any(getattr(part, "ndim", 0) or _is_mask(part) for part in parts):
+        parts = [int(p) if _is_position(p) else p for p in parts]
     if _BASIC.issuperset(map(type, parts)):
         # With an ellipsis, NumPy gives a 0-d view where it would give a scalar.
         return apply_view(Slice, x, (*parts,) if ... in parts else (*parts, ...)), []
@@ -152,7 +165,11 @@ def getitem(input: Tensor, index: Any) -> Tensor:
     if type(index) is int:
         return apply_view(Slice, input, (index, ...))
     view, advanced = parse(input, index)
-    return apply(Take, view, *advanced) if advanced else view
+    if not advanced:
+        return view
+    if _is_position(advanced[-1]):
+        return apply_view(Select, view, *advanced)
+    return apply(Take, view, *advanced)
 
 
 def setitem(input: Tensor, index: Any, value: Any) -> None:

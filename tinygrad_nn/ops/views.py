@@ -23,8 +23,8 @@ def apply_view(op: type[Op], x: Tensor, *options: Any) -> Tensor:
     """Apply an op whose result is on x's memory, and remember how to make that view again."""
     lay_out(x)
     y = apply(op, x, *options)
-    distinct = 0 < y._array.size <= x._array.size and op is not Strided  # No element is repeated.
-    if y._node is not None and distinct:
+    distinct = 0 < y._array.size <= x._array.size  # No element is repeated.
+    if y._node is not None and distinct and op.saves_no_arrays:  # Nor is an index in an array.
         y._node.view = op, *options
     sure = not op.reshapes or x._array.flags.c_contiguous
     if sure or x._xp.library.may_share_memory(x._array, y._array):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -229,12 +230,14 @@ class UpdateRule:
                 self.unused.append(i)
             else:
                 self.buffers[name] = first
-        for (
-            key,
-            x,
-        ) in group.items():  # A tensor is read now, but for the rate: `numbers` reads that.
+        for key, x in group.items():  # A tensor is read now, but for the rate: `numbers` does that.
             if type(x) not in (float, int, bool, list) and key != "lr":
                 self.group[key] = _number(x)
+
+    @functools.cached_property
+    def settings(self) -> Group:
+        """All that one of this package's rules reads of the group."""
+        return {name: self.group[name] for name in self.update.__self__.defaults if name != "lr"}
 
     def __call__(self, xp: XP, grad: Array, p: Array, *others: Any) -> None:
         for i in self.unused:

@@ -26,14 +26,14 @@ from ...optim.lr_scheduler import LRScheduler
 from ...optim.optimizer import update
 from ...tensors.backward import gradient_of_loss
 from ...tensors.tensor import Tensor
-from ..program.steps import Number, Opaque, leaves, mapped
+from ..program.steps import Buffer, Number, Opaque, leaves, mapped, value_of
 from .follow import Follower, is_users
 from .reach import SCHEDULE_POSITION, Reach
 from .schedules import checked, unsafe_code
 from .tracer import Tracer, Tracing
 
 T = TypeVar("T")
-_CHECKS = ("check_range", "take", "put")  # The steps that raise for some values.
+_CHECKS = ("check_range", "take", "put", "view_at")  # The steps that raise for some values.
 
 
 def _parameters(function: Callable[..., Any]) -> Iterator[str]:
@@ -61,7 +61,7 @@ class Trace(Hook):
         self.follower = Follower(self.reach, self.refuse)
         self.constants: dict[int, tuple[Any, bytes]] = {}  # NumPy's arrays, as first used.
         self.advanced: list[tuple[Any, str]] = []  # The tables and keys that host calls change.
-        self.context = quiet_context()
+        self.context, self.run_eagerly = quiet_context(), mode.run
         for x in arguments:
             self._note(x)
 
@@ -84,7 +84,7 @@ class Trace(Hook):
             self.arrays.add(id(grad._array))
 
     def call(self, function: Callable[..., T], args: Sequence[Any], kwargs: dict[str, Any]) -> T:
-        run, follower = mode.run, self.follower
+        follower = self.follower
         try:
             mode.run = self.run
             with watching(self), follower.following():
@@ -92,7 +92,7 @@ class Trace(Hook):
             self._conclude()
             return result
         finally:
-            mode.run = run
+            mode.run = self.run_eagerly
             self.reach.finish()
             del follower.refuse  # It holds this object.
 
@@ -100,6 +100,7 @@ class Trace(Hook):
         """The tests that need the whole call."""
         reach = self.reach
         self._check_constants(self.constants)
+        self._check_views()
         if self.follower.imported:
             self.changed = "which modules are imported"
         if any(grad._array is not array for grad, array in self.grad_arrays):
@@ -110,6 +111,16 @@ class Trace(Hook):
         if "grad_fn" in reach.names and not all(x.is_leaf for x in self.arguments):
             self.refuse("it looks at the history of an argument")
         self.changed = self.changed or reach.guards.changed()
+
+    def _check_views(self) -> None:
+        """A view at a 0-d tensor is a step's result, so no write would pass to or from it."""
+        viewed = set[Buffer]()
+        for step in self.xp.steps if self.xp else ():
+            if not viewed.isdisjoint(step.writes):
+                self.refuse("it writes to a tensor that it has indexed with a 0-d tensor")
+            if step.name == "view_at":
+                viewed.update((step.reads[0], step.results.buffer))
+                step.results.buffer.kind = "view"
 
     def tracing(self, xp: XP = None) -> Tracing:
         """The namespace that records. Its device is that of the first work, or the first tensor."""
@@ -127,7 +138,7 @@ class Trace(Hook):
         tracing = self.tracing(xp)
         if self.problem:
             args = mapped(lambda x: x.value if type(x) is Number else x, args)
-            return self.context.run(function, xp, *args)
+            return self.run_eagerly(function, xp, *args)
         if function is dense and any(args[0] is rows for rows in self.old_rows):
             # An old sparse gradient is written out. A replay does that before its program runs.
             written = self.context.run(function, xp, *args)
@@ -207,7 +218,7 @@ class Trace(Hook):
                 users_code.append(unsafe_code(frame))
 
         sys.settrace(None)  # What this call reads is read again on each replay.
-        mode.run, mode.hooks, hooks = self.context.run, (), mode.hooks
+        mode.run, mode.hooks, hooks = self.run_eagerly, (), mode.hooks
         try:
             owner = getattr(function, "__self__", default_generator)
             if owner is not default_generator:
@@ -238,10 +249,11 @@ class Trace(Hook):
         step.results = mapped(lambda x: x.ref if type(x) is Tracer else x, results)
         return mapped(tracing.lower, results)  # type: ignore[no-any-return]
 
-    def _read_rate(self, number: Number) -> None:
+    def _read_rate(self, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
         self.escape(
             "arithmetic on the learning rate in an optimizer's update(); do that in numbers()"
         )
+        return value_of(function, operands)
 
     def _check_owner(self, owner: Any) -> None:
         """An optimizer or a scheduler must be one that a replay finds as this call found it."""

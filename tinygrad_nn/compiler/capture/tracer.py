@@ -238,12 +238,18 @@ class Tracing(Namespace):
             return getattr(self.real, name)(*values, **kwargs)
         return result_like(name, *values, **kwargs)
 
+    def view_at(self, x: Tracer, index: tuple[Any, ...]) -> Any:
+        """The program does not know that the result is on x's memory, which must so stay apart."""
+        x.ref.buffer.escapes = True
+        return self.record("view_at", x, index)
+
     # Making arrays. All of these come down to "assign".
 
     def assign(self, target: Tracer, source: Any) -> Tracer:
         source = self.lift(source)
         self._result("assign", (target.value, _value(source)), {})
-        self.add_step("assign", (source,), out=target.ref)
+        if target.size:
+            self.add_step("assign", (source,), out=target.ref)
         return target
 
     def empty(self, shape: Shape, dtype: Any) -> Any:
@@ -363,6 +369,11 @@ def _recorded(name: str) -> Callable[..., Any]:
 
 for _name in _PRIMITIVE - _NEVER_STEPS - vars(Tracing).keys():
     setattr(Tracing, _name, _recorded(_name))
+
+
+def refuse(problem: str) -> None:
+    """For a trace that computes nothing, and so cannot go on."""
+    raise NotImplementedError(problem)
 
 
 def _value(x: Any) -> Any:

@@ -8,5 +8,6 @@ arguments, and the threads of team.py run them.
 
 from .launch import bundle
 from .lowering import lower
+from .machine import OWN_PRODUCTS
 
-__all__ = ["bundle", "lower"]
+__all__ = ["OWN_PRODUCTS", "bundle", "lower"]

@@ -6,15 +6,16 @@ import dataclasses
 import math
 
 from ...arrays.dtypes import float16, float64
+from ...backends import threads
 from ..program.schedule import Schedule
 from ..program.statements import REDUCTIONS, Statement, statement_of
 from ..program.steps import Buffer, Ref, Step, leaves
-from . import rows
+from . import rows, winograd
 from .codegen import Kernel
-from .launch import Launch, temporary
+from .launch import Address, Launch, temporary
 from .machine import HAS_FLOAT16, LANES, THREADS
 from .products import Products, blas_leads
-from .repeats import repeated
+from .repeats import repeated, unless_finite
 
 
 class Lowering(Schedule):
@@ -34,7 +35,12 @@ class Lowering(Schedule):
                 self._add_in_two_stages(step, statement)
             else:
                 self.join(statement, step)
-        elif not (self.products.add(step) or rows.add(self, step) or self._add_repeat(step)):
+        elif not (
+            self._add_winograd(step)
+            or self.products.add(step)
+            or rows.add(self, step)
+            or self._add_repeat(step)
+        ):
             self.leave(step)
 
     def _add_in_two_stages(self, step: Step, statement: Statement) -> None:
@@ -71,12 +77,28 @@ class Lowering(Schedule):
         self.append(launch, launch.reads, step.writes)
         return True
 
+    def _add_winograd(self, step: Step) -> bool:
+        """It would spread a NaN or an infinity over a tile, so then the plain sums are redone."""
+        if not (self.products.own and winograd.pays(step)):
+            return False
+        steps, total = winograd.steps_for(step)
+        for each in steps:
+            self.add(each)
+        plain = Lowering(self.threads, True)
+        plain.products.add(step)
+        launch = unless_finite(plain.lowered([]), Address(total.buffer))
+        self.append(launch, launch.reads, step.writes)
+        return True
+
     def lowered(self, steps: list[Step]) -> list[Step | Launch]:
         for step in steps:
             self.add(step)
         return self.finish(lambda loop, needed: Kernel(loop, needed, self.threads).launch())
 
 
-def lower(steps: list[Step]) -> list[Step | Launch]:
+def lower(steps: list[Step], shared: bool = True) -> list[Step | Launch]:
+    """Unless the work may be `shared`, one thread does it all."""
     leads = blas_leads(steps)
-    return Lowering(1 if leads else THREADS, not leads).lowered(steps)
+    return Lowering(
+        int(min(THREADS, threads.limit)) if shared and not leads else 1, not leads
+    ).lowered(steps)

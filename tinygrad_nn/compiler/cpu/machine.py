@@ -1,11 +1,10 @@
 """What the kernels need to know about this processor."""
 
-import math
-import os
 import platform
-from pathlib import Path
 
 import llvmlite.binding as llvm
+
+from ...backends.threads import usable
 
 CPU_NAME: str = llvm.get_host_cpu_name()
 FEATURES: str = llvm.get_host_cpu_features().flatten()
@@ -14,31 +13,6 @@ LANES = 16 if WIDE else 8
 # The product kernel has been timed only on x86. Elsewhere BLAS may have units that we cannot reach.
 GOOD_AT_PRODUCTS = {"+avx2", "+fma"} <= set(FEATURES.split(","))
 HAS_FLOAT16 = "+f16c" in FEATURES.split(",") or platform.machine() in ("arm64", "aarch64")
-
-
-def cpu_quota(root: Path = Path("/sys/fs/cgroup"), own: Path = Path("/proc/self/cgroup")) -> float:
-    """How many cores' worth of time Linux allows this process, as a container may limit it."""
-    groups = [Path(line.split(":", 2)[2].lstrip("/")) for line in _words(own) if line[:3] == "0::"]
-    folders = [root, *(root / folder for group in groups for folder in (group, *group.parents))]
-    limits = [_words(folder / "cpu.max") for folder in folders]
-    limits.append(_words(root / "cpu/cpu.cfs_quota_us") + _words(root / "cpu/cpu.cfs_period_us"))
-    shares = (int(x[0]) / int(x[1]) for x in limits if len(x) == 2 and x[0].isdigit())
-    return min(shares, default=math.inf)
-
-
-def _words(path: Path) -> list[str]:
-    return path.read_text().split() if os.access(path, os.R_OK) else []
-
-
-def _threads(most: int, *variables: str) -> int:
-    """As many as there are cores to use, unless one of these variables asks for fewer."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    asked = [int(text) for name in variables if (text := os.environ.get(name, "")).isdigit()]
-    return max(int(min(cores or 1, cpu_quota(), asked[0] if asked else most)), 1)
-
-
-THREADS = _threads(8, "OMP_NUM_THREADS")
+THREADS = usable(16, "OMP_NUM_THREADS")
 # Two pools of threads would fight, so either ours does every product, or that of BLAS does.
-OWN_PRODUCTS = (
-    GOOD_AT_PRODUCTS and _threads(64, "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS") <= THREADS
-)
+OWN_PRODUCTS = GOOD_AT_PRODUCTS and usable(64, "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS") <= THREADS

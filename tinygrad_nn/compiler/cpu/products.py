@@ -204,7 +204,7 @@ class Products:
         # The threads divide the stack if they can, or else the rows, or else the columns.
         cycles = batches * max(m, height) * k * max(n, width) / (2 * LANES)
         whole = [range(batches), range(m), range(n)]
-        by_batch = batches >= threads and len(a.stack) and all(stride for _, stride in a.stack)
+        by_batch = batches % threads == 0 or batches > 4 * threads
         axis = 0 if by_batch else 1 if m >= threads * height else 2
         tables = []
         for span in shares(len(whole[axis]), cycles, threads, (1, height, width)[axis]):

@@ -37,6 +37,11 @@ def repeated(body: list[Any], items: list[Item], own: Collection[Buffer], thread
     return Launch(fixed("team.repeat"), [table_of(*pair) for pair in enumerate(spans)])
 
 
+def unless_finite(body: list[Any], number: Address) -> Launch:
+    """Launches that run only if a float64 is NaN or infinite."""
+    return Launch(fixed("team.unless_finite"), [[number, *repeat_table(body, 1, [])]])
+
+
 def _copy(
     table: list[Any], locate: Callable[[Address, Place], Address], copies: dict[int, list[Any]]
 ) -> list[Any]:

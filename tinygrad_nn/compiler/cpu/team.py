@@ -67,6 +67,12 @@ def repeat(t: Word) -> None:
     move(0 - t[0])
 
 
+def unless_finite(t: Word) -> None:
+    """The address of a float64, and then the table of `repeat`."""
+    with when((peek(t[0]) & 0x7FF << 52).equals(0x7FF << 52)):
+        repeat(t + 8)
+
+
 def _perform(task: Word) -> None:
     call(task[0], task + 8)
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import collections
+import dataclasses
 import itertools
+import warnings
 from typing import Any
 
 import numpy as np
@@ -12,8 +14,8 @@ from ...arrays.primitives import PRIMITIVES
 from ...arrays.sparse import Patch, Rows, Zeroed
 from .arena import view
 from .memory import pool, rounded, workspace
-from .passes import Plan
-from .steps import Buffer, Number, Opaque, Ref, Step, leaves
+from .passes import Plan, optimise
+from .steps import Buffer, Number, Opaque, Program, Ref, Step, leaves
 
 OPERATORS = {"matmul": "@"} | {name: x.symbol for name, x in PRIMITIVES.items() if x.symbol}
 
@@ -47,8 +49,7 @@ class Source:
         self.text = head + "".join(f"    {line}".rstrip() + "\n" for line in legend + self.lines)
 
     def _parameters(self) -> list[str]:
-        given: list[Buffer | Number] = [*self.plan.inputs, *self.plan.numbers]
-        return ["workspace", *(x.name for x in given)]
+        return ["workspace", *(x.name for x in self.plan.parameters or self.plan.inputs)]
 
     def _headings(self, step: Step) -> None:
         if step.section != self.section:
@@ -114,7 +115,8 @@ class Source:
         elif buffer not in self.local and self.pooled:
             self.local.add(buffer)
             dtype = self._stored(buffer.dtype, buffer.dtype.name)
-            layout = f"{buffer.shape}, {dtype}, {buffer.strides}, {rounded(buffer.nbytes)}"
+            like = self.plan.layouts.get(buffer, buffer)
+            layout = f"{like.shape}, {dtype}, {like.strides}, {rounded(buffer.nbytes)}"
             self.lines.append(f"{buffer.name} = empty({layout})")
         elif buffer not in self.local:
             self.local.add(buffer)
@@ -128,7 +130,8 @@ class Source:
 
     def _text(self, x: Any, none: str = "None") -> str:
         if type(x) is Ref:
-            return x.text.format(self._name(x.buffer))
+            name = self._name(x.buffer)
+            return name if x.buffer in self.plan.layouts else x.text.format(name)
         if type(x) is Number:
             return x.name
         if isinstance(x, tuple | list):
@@ -226,3 +229,13 @@ class Executable:
 
 
 _NOTHING = np.empty(0)
+
+
+def build(program: Program, must_fuse: bool) -> Executable:
+    try:
+        return Executable(optimise(program))
+    except Exception as error:  # LLVM may not load, or may not know this processor.
+        if must_fuse or not program.fuse:
+            raise
+        warnings.warn(f"compile: replaying without fusion: {error}", RuntimeWarning, 4)
+        return Executable(optimise(dataclasses.replace(program, fuse=False)))

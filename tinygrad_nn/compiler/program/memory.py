@@ -14,10 +14,14 @@ from ...arrays.namespace import Array, Block, Shape
 _SPARE = 2**26  # Bytes that the pool may keep idle, if that is more than it has ever had in use.
 
 
-def _block(size: int) -> Array:
-    """Memory that starts on a cache line. Otherwise every vector would straddle two."""
-    memory = np.empty(size + 64, np.uint8)
-    return memory[-memory.ctypes.data % 64 :][:size].view(Block)
+def _block(size: int) -> Any:
+    """Memory with a `start` on a cache line. Otherwise every vector would straddle two.
+
+    It owns its bytes and is of another class, so a view of an array on it has that array as base.
+    """
+    block: Any = Block(size + 64, np.uint8)
+    block.start = -block.ctypes.data % 64
+    return block
 
 
 class Workspace(threading.local):
@@ -34,6 +38,7 @@ class Workspace(threading.local):
                 user.let_go(block)
             del block
             block = _block(size + size // 8)
+            block = block[block.start :]
         return block
 
 
@@ -57,7 +62,7 @@ class Pool:
             block = blocks.pop()
         except IndexError:
             block = self._grow(size)
-        array = np.ndarray(shape, dtype, block, 0, strides)
+        array = np.ndarray(shape, dtype, block, block.start, strides)
         reference = weakref.ref(array, self._give_back)  # Views of the array keep it alive.
         self.lent[id(reference)] = reference, block, blocks
         return array

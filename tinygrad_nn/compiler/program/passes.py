@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 from typing import Any
 
@@ -11,6 +12,7 @@ from ...arrays.devices import CPU
 from ...arrays.namespace import Array
 from ...errors import require
 from . import arena
+from .access import merged
 from .steps import Buffer, Number, Program, Ref, Step, leaves, mapped
 
 LARGEST_CONSTANT = 2**16  # In bytes. A larger array is cheaper to make again than to keep.
@@ -22,6 +24,7 @@ class Plan(Program):
 
     arrays: dict[Buffer, Array] = dataclasses.field(default_factory=dict)
     offsets: dict[Buffer, int] = dataclasses.field(default_factory=dict)  # In the workspace.
+    layouts: dict[Buffer, Ref] = dataclasses.field(default_factory=dict)  # See `choose_layouts`.
     workspace: int = 0  # The bytes of it that are needed.
 
 
@@ -31,25 +34,44 @@ def live_plan(program: Program) -> Plan:
     return plan
 
 
-def optimise(program: Program, fold: bool = True) -> Plan:
+def optimise(program: Program) -> Plan:
     plan = live_plan(program)
     if plan.xp is CPU:
-        if fold:
-            fold_constants(plan)
+        fold_constants(plan)
         if plan.fuse:
             require("llvmlite", "fast")
             from .. import cpu
 
             plan.steps = cpu.lower(plan.steps)
-            place_temporaries(plan)
-            plan.steps = cpu.bundle(plan.steps)
-        else:
-            place_temporaries(plan)
+            return finish_on_cpu(plan)
+        place_temporaries(plan)
     elif plan.fuse:
         from .. import cuda
 
         plan.steps = cuda.lower(plan.steps)
     return plan
+
+
+def finish_on_cpu(plan: Plan) -> Plan:
+    from .. import cpu
+
+    place_temporaries(plan)
+    choose_layouts(plan)
+    plan.steps = cpu.bundle(plan.steps)
+    return plan
+
+
+def choose_layouts(plan: Plan) -> None:
+    """A result that only kernels touch is allocated as it is returned, and so is no view."""
+    refs = leaves(plan.outputs, Ref)
+    users = collections.Counter(ref.buffer for ref in refs)
+    users.update(b for x in plan.steps if type(x) is Step for b in (*x.reads, *x.writes))
+    for ref in refs:
+        buffer, axes = ref.buffer, sorted(zip(ref.strides, ref.shape), reverse=True)
+        whole = ((buffer.nbytes // ref.dtype.itemsize, ref.dtype.itemsize),)
+        new = buffer.kind in ("temporary", "result") and users[buffer] == 1
+        if new and merged((size, stride) for stride, size in axes) == whole:
+            plan.layouts[buffer] = ref
 
 
 def drop_dead(steps: list[Step]) -> list[Step]:
@@ -75,7 +97,11 @@ def fold_constants(plan: Plan) -> None:
 
 
 def _varies(step: Step, varying: set[Buffer]) -> bool:
-    if step.name == "host" or type(step.results) in (tuple, list) or any(leaves(step.args, Number)):
+    if (
+        step.name in ("host", "view_at")
+        or type(step.results) in (tuple, list)
+        or any(leaves(step.args, Number))
+    ):
         return True
     touched = (*step.reads, *step.writes)
     return any(b.lasts or b in varying or b.nbytes > LARGEST_CONSTANT for b in touched)

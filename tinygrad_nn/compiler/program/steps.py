@@ -21,11 +21,12 @@ class Buffer:
     """One array's memory.
 
     An "input" is handed in on each call; "state" is older than the call, and the same each time; a
-    "result" is returned by a function; a "temporary" is written into memory that the program gives.
+    "result" is returned by a function, as is a "view", which is on another's memory; a "temporary"
+    is written into memory that the program gives.
     """
 
     name: str
-    kind: Literal["input", "state", "result", "temporary"]
+    kind: Literal["input", "state", "result", "view", "temporary"]
     shape: Shape
     strides: Shape
     dtype: DType
@@ -63,20 +64,19 @@ class Number:
 
     name: str
     value: float
-    on_read: Callable[[Number], None]  # Called if Python computes with it, which no replay would.
+    # Python's arithmetic on it, which no replay would do, is left to this: (function, operands).
+    compute: Callable[[Any, tuple[Any, ...]], Any]
+
+
+def value_of(function: Callable[..., Any], operands: Sequence[Any]) -> Any:
+    return function(*(x.value if type(x) is Number else x for x in operands))
 
 
 def _computed(function: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
-    """Python's arithmetic on a Number works, but its result would be frozen into the trace."""
-
     def method(self: Number, *others: Any) -> Any:
         if not all(isinstance(x, int | float | Number) for x in others):
             return NotImplemented
-        operands = (*others, self) if reflected else (self, *others)
-        for x in operands:
-            if type(x) is Number:
-                x.on_read(x)
-        return function(*(getattr(x, "value", x) for x in operands))
+        return self.compute(function, (*others, self) if reflected else (self, *others))
 
     return method
 
@@ -84,7 +84,7 @@ def _computed(function: Callable[..., Any], reflected: bool = False) -> Callable
 for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
     setattr(Number, f"__r{_name}__", _computed(getattr(operator, _name), reflected=True))
     setattr(Number, f"__{_name}__", _computed(getattr(operator, _name)))
-for _name in ("neg", "abs", "eq", "lt", "le", "gt", "ge"):
+for _name in ("neg", "abs", "eq", "ne", "index", "lt", "le", "gt", "ge"):
     setattr(Number, f"__{_name}__", _computed(getattr(operator, _name)))
 for _kind in (bool, int, float):
     setattr(Number, f"__{_kind.__name__}__", _computed(_kind))
@@ -136,7 +136,7 @@ class Step:
     @property
     def acts(self) -> bool:
         """Whether it must run even if nothing reads what it writes."""
-        return self.name in ("host", "check_range", "take")
+        return self.name in ("host", "check_range", "take", "view_at")
 
 
 @dataclass
@@ -146,7 +146,7 @@ class Program:
     inputs: list[Buffer]
     steps: list[Any]
     outputs: Any  # Refs, in nested tuples.
-    numbers: Sequence[Number] = ()  # Those that are handed in, after the inputs.
+    parameters: Sequence[Buffer | Number] = ()  # If numbers are handed in too: all, in order.
 
 
 def leaves(tree: Any, kind: type) -> list[Any]:

@@ -1,0 +1,54 @@
+"""Which work goes to compiled kernels. It depends on the call alone, never on what came before."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import math
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..arrays.namespace import XP
+from ..arrays.sparse import Patch
+from ..engine.gradients import accumulate
+from ..engine.mode import Kernels
+
+# A kernel costs several microseconds to call. That is repaid soon if NumPy would make many passes
+# or wake BLAS's threads, and later if it would make only one.
+LEAST, LEAST_FOR_ONE_PASS = 2**12, 2**15
+_MANY_PASSES = {"activation", "attention", "conv", "dropout", "linalg", "loss", "norm", "optimizer"}
+_MANY_PASSES |= {"pool", "recurrent", "softmax"}
+_VIEWS = {"Slice", "Permute", "Expand", "Strided", "Write", "Overwrite", "view_of"}
+_PACKAGE = __name__.partition(".")[0]
+
+
+@functools.lru_cache(4096)
+def _least_size(function: Callable[..., Any]) -> float:
+    """A user's function, or a closure, may read any state, so its kernel could go stale."""
+    module, name = str(getattr(function, "__module__", "")).split("."), function.__qualname__
+    if module[0] != _PACKAGE or "<" in name or name.partition(".")[0] in _VIEWS:
+        return math.inf
+    return LEAST if module[-1] in _MANY_PASSES else LEAST_FOR_ONE_PASS
+
+
+def _run(on_numpy: Callable[..., Any], function: Any, xp: XP, *args: Any) -> Any:
+    least, measured = _least_size(function), args
+    if function is accumulate:  # The work is that of the part, however large the total is.
+        measured = (args[1].values if type(args[1]) is Patch else args[1],)
+    for x in measured:
+        if type(x) is np.ndarray and x.size >= least:
+            return _compiled()(on_numpy, function, xp, args)
+    return on_numpy(function, xp, *args)
+
+
+@functools.cache
+def _compiled() -> Any:
+    return importlib.import_module(f"{_PACKAGE}.compiler.eager").run
+
+
+Kernels.run = _run
+if os.environ.get("TINYGRAD_NN_KERNELS") != "0" and importlib.util.find_spec("llvmlite"):
+    Kernels.least_size = LEAST

@@ -1,0 +1,124 @@
+"""Tracing one of the package's own functions, which reads nothing but its arguments."""
+
+from __future__ import annotations
+
+import collections
+import copy
+import dataclasses
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...arrays.devices import CPU
+from ...optim.optimizer import UpdateRule
+from ..program.steps import Number, Program, leaves, mapped, value_of
+from .known import is_ours
+from .tracer import Tracer, Tracing, refuse
+
+_CONSTANTS = {int, str, type(None), type(...), type}
+_ARITHMETIC = {getattr(operator, name) for name in ("add", "sub", "mul", "truediv", "neg")}
+_RANDOM_WORDS = range(2**20, 2**32)  # In a tuple, such an int is more likely a key than a size.
+
+
+def describe(args: Sequence[Any], key: list[Any], arrays: list[Any], numbers: list[Any]) -> None:
+    """Collect the arguments that a program is handed, and add all else to its key.
+
+    NotImplementedError means that an argument may hold state of its own.
+    """
+    for x in args:
+        kind = type(x)
+        if kind is np.ndarray:
+            arrays.append(x)
+            key += x.shape, x.strides, x.dtype
+        elif kind in _CONSTANTS:
+            key.append(x)
+        elif kind is float:
+            numbers.append(x)
+            key.append(float)
+        elif kind is bool or isinstance(x, np.dtype):  # Or else True would equal 1.
+            key += kind, x
+        elif _is_random_key(x):
+            numbers += x
+            key.append(range)
+        elif isinstance(x, (tuple, list)):
+            key += kind, len(x)
+            describe(x, key, arrays, numbers)
+        elif kind is slice:
+            key += kind, x.start, x.stop, x.step
+        elif isinstance(x, np.generic):
+            describe([np.asarray(x)], key, arrays, numbers)
+        elif kind is UpdateRule and is_ours(x.update.__module__):
+            key += x.update.__func__, *x.unused, *x.settings
+            describe(x.settings.values(), key, arrays, numbers)
+        else:
+            raise NotImplementedError(kind)
+
+
+def _is_random_key(x: Any) -> bool:
+    pair = type(x) is tuple and len(x) == 2 and type(x[0]) is type(x[1]) is int
+    return pair and x[0] in _RANDOM_WORDS and x[1] in _RANDOM_WORDS
+
+
+class PureTrace:
+    """The program of a call, found without computing anything.
+
+    It holds for other numbers too, if they meet the `conditions` on which Python took its way.
+    """
+
+    def __init__(self) -> None:
+        self.xp = Tracing(CPU, True, refuse, computes=False)
+        self.inputs: list[Tracer] = []
+        self.numbers: list[Number] = []
+        self.conditions: list[str] = []
+
+    def record(self, function: Callable[..., Any], args: Sequence[Any]) -> Program:
+        outputs = self._outputs(function(self.xp, *self._stand_ins(args)))
+        buffers = [x.ref.buffer for x in self.inputs]
+        return Program(CPU, True, buffers, self.xp.steps, outputs, [*buffers, *self.numbers])
+
+    def _stand_ins(self, x: Any) -> Any:
+        """In the order in which `describe` collects them."""
+        if isinstance(x, np.ndarray | np.generic):
+            self.inputs.append(self.xp.new(x, "input"))
+            self.inputs[-1].ref.buffer.name = f"x{len(self.inputs)}"
+            return self.inputs[-1]
+        if type(x) is float:
+            return self._number(x)
+        if _is_random_key(x):
+            return tuple(map(self._number, x))
+        if isinstance(x, tuple | list):
+            return getattr(x, "_make", type(x))(map(self._stand_ins, x))
+        if type(x) is UpdateRule:
+            x = copy.copy(x)
+            x.group = dict(zip(x.settings, map(self._stand_ins, x.settings.values())))
+        return x
+
+    def _number(self, value: float) -> Number:
+        self.numbers.append(Number(f"n{len(self.numbers)}", value, self._compute))
+        return self.numbers[-1]
+
+    def _compute(self, function: Any, operands: Sequence[Any]) -> Any:
+        """Arithmetic gives a number whose name is its formula. Anything else is a condition."""
+        value = value_of(function, operands)
+        texts = ", ".join(x.name if type(x) is Number else repr(x) for x in operands)
+        text = f"{'' if isinstance(function, type) else 'operator.'}{function.__name__}({texts})"
+        if function in _ARITHMETIC:
+            return Number(text, value, self._compute)
+        self.conditions.append(f"{text} == {value!r}")
+        return value
+
+    def _outputs(self, result: Any) -> Any:
+        """The engine adds into an array that is no view, so one that shares memory must be one."""
+        users = collections.Counter(x.ref.buffer for x in (*leaves(result, Tracer), *self.inputs))
+
+        def output(x: Any) -> Any:
+            if type(x) is not Tracer:
+                return x
+            x.ref.buffer.escapes = True
+            if users[x.ref.buffer] == 1 or any(x is given for given in self.inputs):
+                return x.ref
+            return dataclasses.replace(x.ref, text=x.ref.text + "[...]")
+
+        return [mapped(output, result)]
