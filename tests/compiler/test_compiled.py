@@ -16,7 +16,6 @@ from tests.compiler.compare import assert_same, values
 from tests.compiler.test_training import BODIES, Run
 from tinygrad_nn import nn, optim, study
 from tinygrad_nn.engine.mode import mode
-from tinygrad_nn.errors import CompileWarning
 
 pytestmark = pytest.mark.usefixtures("must_replay")
 
@@ -28,22 +27,21 @@ def warm(function, *args, **options):
     return compiled
 
 
-def test_a_module_in_an_eager_loop_gives_the_right_gradients_and_replays_under_no_grad():
+def test_a_module_in_an_eager_loop_gives_the_right_gradients_and_replays(must_replay):
     eager = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4), nn.Tanh(), nn.Linear(4, 1))
     compiled, batches = tn.compile(copy.deepcopy(eager), fuse=False), tn.randn(4, 5, 3)
     outcomes = []
-    with pytest.warns(CompileWarning, match="compile the whole training step") as caught:
-        for model in (compiled, eager):
-            optimizer = optim.SGD(model.parameters(), 0.1)
-            for x in batches:
-                optimizer.zero_grad()
-                model(x).square().mean().backward()
-                optimizer.step()
-            with tn.no_grad():
-                outputs = [model.eval()(x) for x in batches]
-            outcomes.append([outputs, model.state_dict(), [p.grad for p in model.parameters()]])
+    for model in (compiled, eager):
+        optimizer = optim.SGD(model.parameters(), 0.1)
+        for x in batches:
+            optimizer.zero_grad()
+            model(x).square().mean().backward()
+            optimizer.step()
+        with tn.no_grad():
+            outputs = [model.eval()(x) for x in batches]
+        outcomes.append([outputs, model.state_dict(), [p.grad for p in model.parameters()]])
     assert_same(*outcomes)
-    assert (len(caught), compiled.stats.replays) == (1, 3)
+    assert compiled.stats.replays == 6
     assert list(compiled.state_dict()) == list(eager.state_dict())
 
 

@@ -16,7 +16,7 @@ import tinygrad_nn as tn
 from tests.compiler.compare import replay_and_compare
 
 SEEDS = range(*map(int, os.environ.get("DIFFERENTIAL", "0:60").split(":")))
-FUSED = SEEDS if "DIFFERENTIAL" in os.environ else SEEDS[:3]  # New kernels take a second each.
+FUSED = SEEDS if "DIFFERENTIAL" in os.environ else SEEDS[:8]  # New kernels take time.
 # `{x}` and `{y}` are earlier tensors, `{d}` is an axis of x, and `fit(y, x)` gives y x's shape.
 OPS = (
     *("{x} + fit({y}, {x})", "{x} * fit({y}, {x})", "{x} - {x}.mean({d}, True)", "{x} * 0.5"),
@@ -68,10 +68,10 @@ def define(source, library):
     return scope
 
 
-def run(source, library, arrays):
+def run(source, library, arrays, program=None):
     """The outputs, and the gradients of a weighted sum of them."""
     leaves = [library.tensor(x, dtype=library.float32, requires_grad=True) for x in arrays]
-    outputs = define(source, library)["program"](*leaves)
+    outputs = (program or define(source, library)["program"])(*leaves)
     sum((y * library.arange(y.numel()).cos().view(y.shape)).sum() for y in outputs).backward()
     return [x.detach().numpy() for x in (*outputs, *(x.grad for x in leaves))]
 
@@ -113,6 +113,24 @@ def test_a_random_program_gives_the_same_compiled(seed):
         assert replay_and_compare(define(source, tn)["program"], arrays, fuse).replays == 2
 
 
+@pytest.mark.parametrize("seed", FUSED)
+def test_a_random_program_gives_the_same_on_kernels_and_as_a_compiled_node(seed, request):
+    source, arrays = write_program(seed)
+    print(source)
+    expected, compiled = run(source, tn, arrays), tn.compile(define(source, tn)["program"])
+    found = [run(source, tn, arrays, compiled) for _ in range(4)]
+    assert compiled.stats.replays == 3
+    request.getfixturevalue("kernels")
+    for results in (*found, run(source, tn, arrays)):
+        assert_close(results, expected)
+
+
+def assert_close(results, expected):
+    for got, wanted in zip(results, expected, strict=True):
+        scale = np.abs(wanted).max(initial=1)
+        np.testing.assert_allclose(got, wanted, 1e-4, 1e-4 * scale, strict=True)
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_program_gives_the_same_as_pytorch(seed):
     torch = pytest.importorskip("torch")
@@ -123,9 +141,7 @@ def test_a_random_program_gives_the_same_as_pytorch(seed):
     except RuntimeError as error:
         assert re.search("inplace|in-place", str(error))
         pytest.skip("PyTorch refuses one of its writes")
-    for got, wanted in zip(run(source, tn, arrays), expected, strict=True):
-        scale = np.abs(wanted).max(initial=1)
-        np.testing.assert_allclose(got, wanted, 1e-4, 1e-4 * scale, strict=True)
+    assert_close(run(source, tn, arrays), expected)
 
 
 def test_a_result_is_not_written_over_memory_that_its_kernel_also_stores_to(fuse):

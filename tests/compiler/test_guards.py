@@ -665,7 +665,7 @@ EAGER = {
     ),
     "a global that never settles": (
         "k = 0\ndef step(x): return x * k\ndef between(i): globals()['k'] += 1",
-        "8 times, and k changed",
+        "k keeps changing",
     ),
     "an argument's attribute": (
         "def step(x): return x * x.k\ndef call(step, x):\n x.k = x.sum().item()\n return step(x)",
@@ -761,19 +761,37 @@ def test_a_tensor_rate_that_the_step_writes_takes_effect_at_once(fuse, must_repl
 
 def test_a_common_shape_replays_after_many_rare_ones():
     step = tn.compile(lambda scale, batch: batch.sum() * scale, fuse=False)
-    with pytest.warns(CompileWarning, match="shape or kind of batch changed again; pad it"):
-        for n in [*range(1, 12), *[32] * 200]:
+    with pytest.warns(CompileWarning, match="shape or kind of batch keeps changing; pad it"):
+        for n in [*range(1, 100), *[132] * 200]:
             step(2, tn.ones(n))
     assert step.stats.replays > 190
 
 
-@pytest.mark.parametrize("sizes", [list(range(1, 13)) * 30, np.repeat(range(1, 41), 9).tolist()])
-def test_shapes_that_keep_changing_are_seldom_traced(sizes):
+@pytest.mark.parametrize(
+    "sizes, most",
+    [(list(range(1, 80)) * 12, 64), (np.repeat(range(1, 120), 9).tolist(), 65), (range(1, 200), 8)],
+    ids=["in turn", "in runs", "always new"],
+)
+def test_shapes_that_keep_changing_are_seldom_traced(sizes, most):
     step = tn.compile(lambda x: x.sum(), fuse=False)
     with pytest.warns(CompileWarning):
         for n in sizes:
             assert step(tn.ones(n)).item() == n
-    assert step.stats.traces <= 9
+    assert step.stats.traces <= most
+
+
+def test_batches_of_many_lengths_all_replay(must_replay):
+    step = tn.compile(lambda x: x.sum(), fuse=False)
+    for n in list(range(1, 41)) * 5:
+        assert step(tn.ones(n)).item() == n
+    assert step.stats.traces == 40 and step.stats.eager == 32
+
+
+def test_fullgraph_makes_a_fall_back_an_error():
+    step = tn.compile(lambda x: x * x.sum().item(), fullgraph=True, mode="max-autotune")
+    for _ in range(2):
+        with pytest.raises(RuntimeError, match="item"):
+            step(tn.ones(2))
 
 
 def test_any_failure_to_build_kernels_falls_back_unless_fusion_was_asked_for(monkeypatch):

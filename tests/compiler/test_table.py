@@ -10,10 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tinygrad_nn as tn
-from tests.compiler.compare import replay_and_compare
+from tests.compiler.compare import assert_same, replay_and_compare
 from tests.ops.table import TABLE
 from tests.ops.test_random_programs import CLEAR, fit, mask, write_program
-from tests.ops.test_table import every
+from tests.ops.test_table import every, outputs_and_gradients
+from tinygrad_nn.testing import to_tensor
 
 # These warn and run eagerly: a shape depends on the values, or the values leave the device.
 EAGER = {"Tensor.__getitem__/mask", "Tensor.__setitem__/mask", "Tensor.cpu", "repeat_interleave"}
@@ -47,6 +48,19 @@ def test_drawn_cases_replay(fuse):
 def test_a_row_replays_fused(row):
     pytest.importorskip("llvmlite")
     check(row, row.example(side=5), True)
+
+
+@every(TABLE)
+def test_a_row_gives_the_same_on_eager_kernels(row, request):
+    case = row.example(side=5)
+
+    def results():
+        tn.manual_seed(0)
+        return outputs_and_gradients(tn, case, [to_tensor(x, tn.float32) for x in case.arrays])
+
+    expected = results()
+    request.getfixturevalue("kernels")
+    assert_same(results(), expected)
 
 
 def test_random_programs_of_views_and_writes_replay(fuse):

@@ -197,7 +197,7 @@ def names(table):
 @pytest.fixture
 def no_limit_on_traces():
     """A run with many kinds of change would pass the limit, and not be a test of replay."""
-    with mock.patch.object(traces, "MOST_TRACES", 100):
+    with mock.patch.multiple(traces, MOST_TRACES=100, FREE_TRACES=100):
         yield
 
 

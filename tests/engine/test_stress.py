@@ -18,15 +18,15 @@ from tinygrad_nn.nn import functional as F
 pytestmark = pytest.mark.filterwarnings("error::tinygrad_nn.errors.CompileWarning")
 
 
-@pytest.fixture(params=["eager", "unfused", "fused"])
-def prepare(request, tmp_path_factory, monkeypatch):
+@pytest.fixture(params=["eager", "kernels", "unfused", "fused"])
+def prepare(request):
     """Turns a step into the form under test."""
-    if request.param == "eager":
+    if request.param == "kernels":
+        request.getfixturevalue("kernels")
+    if request.param in ("eager", "kernels"):
         return lambda step: step
     if request.param == "fused":
         pytest.importorskip("llvmlite")
-        if "TINYGRAD_NN_CACHE" not in os.environ:
-            monkeypatch.setenv("TINYGRAD_NN_CACHE", str(tmp_path_factory.getbasetemp() / "stress"))
     return lambda step: tn.compile(step, fuse=request.param == "fused")
 
 

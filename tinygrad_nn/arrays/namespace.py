@@ -464,14 +464,14 @@ class Namespace:
             total = xp.concatenate(sums, 0).reshape(rows, columns, channels, 1)
         return out, total
 
-    def bernoulli_mask(xp: XP, positions: Index, p: float | Array, key: Sequence[Any]) -> Index:
+    def bernoulli_mask(xp: XP, positions: Index, p: float | Array, key: Index) -> Index:
         """A mask that is true with probability p: a hash of uint32 positions and two random words.
 
         Being plain arithmetic, it gives the same mask on every device, and fuses. It overwrites
         `positions`.
         """
-        bits = positions
-        for word, factor, shift in zip(key, (0x9E3779B1, 0x85EBCA6B), (16, 13)):
+        bits, words = positions, xp.astype(key, np.uint32)
+        for word, factor, shift in zip((words[:1], words[1:]), (0x9E3779B1, 0x85EBCA6B), (16, 13)):
             bits += word
             bits *= factor
             bits ^= bits >> shift

@@ -21,7 +21,7 @@ from ..engine.mode import Kernels
 LEAST, LEAST_FOR_ONE_PASS = 2**12, 2**15
 _MANY_PASSES = {"activation", "attention", "conv", "dropout", "linalg", "loss", "norm", "optimizer"}
 _MANY_PASSES |= {"pool", "recurrent", "softmax"}
-_VIEWS = {"Slice", "Permute", "Expand", "Strided", "Write", "Overwrite", "view_of"}
+_NO_WORK = {"Slice", "Permute", "Expand", "Strided", "Write", "Overwrite", "view_of", "upload"}
 _PACKAGE = __name__.partition(".")[0]
 
 
@@ -29,7 +29,7 @@ _PACKAGE = __name__.partition(".")[0]
 def _least_size(function: Callable[..., Any]) -> float:
     """A user's function, or a closure, may read any state, so its kernel could go stale."""
     module, name = str(getattr(function, "__module__", "")).split("."), function.__qualname__
-    if module[0] != _PACKAGE or "<" in name or name.partition(".")[0] in _VIEWS:
+    if module[0] != _PACKAGE or "<" in name or name.partition(".")[0] in _NO_WORK:
         return math.inf
     return LEAST if module[-1] in _MANY_PASSES else LEAST_FOR_ONE_PASS
 

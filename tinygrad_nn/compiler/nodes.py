@@ -25,7 +25,7 @@ from .capture.known import is_ours
 from .capture.trace import Trace
 from .capture.tracer import Tracing
 from .program import emit, naming
-from .program.steps import Buffer, Number, Program, mapped, value_of
+from .program.steps import Buffer, Program, mapped
 
 _MOST_PROGRAMS = 8  # For one graph: its outputs' gradients may come in several layouts.
 
@@ -112,10 +112,10 @@ class Backward:
         self.owners: list[tuple[int, int]] = []  # Each that is on a tensor's memory, and whose.
 
         def slot(x: Any) -> Any:
-            if type(x) not in (Number, xp.real.array_type):
+            if type(x) is not xp.real.array_type:
                 return x
-            buffer = None if type(x) is Number else xp.lift(x).ref.buffer
-            if buffer and buffer.kind == "view":  # It has no version here, to show a later write.
+            buffer = xp.lift(x).ref.buffer
+            if buffer.kind == "view":  # It has no version here, to show a later write.
                 trace.refuse("its backward pass needs a view at a 0-d tensor; use a clone() of it")
             elif buffer in owners:
                 self.owners.append((len(self.places), owners[buffer]))
@@ -167,15 +167,10 @@ class Backward:
     def _trace(self, key: Any, grads: dict[int, Any], node: Node) -> Any:
         problems: list[Any] = []
         xp, run = Tracing(self.xp, self.fuse, problems.append), mode.run
-        inputs: list[Buffer | Number] = []
-
-        def read(function: Any, operands: Any) -> Any:
-            problems.append(function)
-            return value_of(function, operands)
+        inputs: list[Buffer] = []
 
         def declare(x: Any) -> Any:
-            x = Number("", x, read) if isinstance(x, int | float) else x[...]  # Each is its own.
-            inputs.append(x if type(x) is Number else xp.as_input(x))
+            inputs.append(xp.as_input(x := x[...]))  # Next time, no two need be one array.
             inputs[-1].name = f"x{len(inputs)}"
             return x
 
@@ -196,8 +191,7 @@ class Backward:
         finally:
             mode.run = run
         naming.number_buffers(xp.steps)
-        buffers = [x for x in inputs if type(x) is Buffer]
-        program = Program(self.xp, self.fuse, buffers, xp.steps, mapped(output, parts), inputs)
+        program = Program(self.xp, self.fuse, inputs, xp.steps, mapped(output, parts))
         self.programs[key] = None if problems else emit.build(program, self.must_fuse)
         return parts
 

@@ -20,7 +20,7 @@ from ..tensors.tensor import Tensor
 from .capture.guards import is_plain
 from .capture.trace import Trace
 from .nodes import Backward, groups_of, made_since
-from .program.steps import Number
+from .program.steps import Ref
 
 
 class FreedNode(Node):
@@ -37,7 +37,7 @@ class Results:
     """New tensors are numbered after the call's own, and each has a function that makes it."""
 
     def __init__(self, trace: Trace, tensors: list[Tensor], result: Any) -> None:
-        self.refs: list[Any] = []  # The arrays and numbers that the program must return.
+        self.refs: list[Ref] = []  # The arrays that the program must return.
         self.waiting: list[Node] = []  # The results' nodes that a later backward pass can run.
         self.makers: list[Callable[[Sequence[Any]], Tensor]] = []
         numbers = {x: i for i, x in reversed(list(enumerate(tensors)))}
@@ -65,10 +65,8 @@ class Results:
         ]
 
     def _kept(self, trace: Trace, x: Any) -> int:
-        if type(x) is not Number:
-            x = trace.tracing().lift(x).ref
-            x.buffer.escapes = True
-        self.refs.append(x)
+        self.refs.append(trace.tracing().lift(x).ref)
+        self.refs[-1].buffer.escapes = True
         return len(self.refs) - 1
 
     def _output(self, trace: Trace, array: Any) -> int:

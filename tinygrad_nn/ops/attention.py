@@ -41,7 +41,7 @@ class Attention(Op):
         causal: bool,
         scale: float,
         p: float,
-        key: tuple[int, int],
+        key: Index,
     ) -> Array:
         y = xp.empty_like(q) if q.shape[-1] == v.shape[-1] else _rows_like(xp, q, v)
         reads = _reads(xp, q, k, v, mask, key)
@@ -58,7 +58,7 @@ class Attention(Op):
         causal: bool,
         scale: float,
         p: float,
-        key: tuple[int, int],
+        key: Index,
     ) -> tuple[Array, ...]:
         parts = {"dq": xp.empty_like(q), "dk": xp.zeros_like(k), "dv": xp.zeros_like(v)}
         reads = _reads(xp, q, k, v, mask, key) | {"grad": grad}

@@ -38,15 +38,15 @@ def scale_for(p: Any) -> Any:
     return 1 / (1 - p + (p == 1))  # If all are dropped, any finite scale will do.
 
 
-def _keep(xp: XP, x: Array, shape: Shape, p: float | Array, key: Any) -> Index:
+def _keep(xp: XP, x: Array, shape: Shape, p: float | Array, key: Index) -> Index:
     """The mask. It is given x so that `mode.run` can tell how large the work is."""
     positions = xp.arange(math.prod(shape), dtype=np.uint32)
     return xp.bernoulli_mask(positions, 1 - p, key).reshape(shape)
 
 
-def dropped(x: Tensor, shape: Shape, p: Any, key: Any) -> Tensor:
+def dropped(x: Tensor, shape: Shape, p: Any, key: Tensor) -> Tensor:
     """x under the mask of this shape that a random key gives."""
-    keep = wrap(mode.run(_keep, x._xp, x._array, shape, getattr(p, "_array", p), key))
+    keep = wrap(mode.run(_keep, x._xp, x._array, shape, getattr(p, "_array", p), key._array))
     return apply(Dropout, x, keep, scale_for(p))
 
 
@@ -62,7 +62,13 @@ def rate_and_key(p: Any, x: Tensor, training: bool = True) -> tuple[Any, Any]:
         raise ValueError(f"dropout: p must be between 0 and 1, not {p}")
     else:
         p, training = float(p), training and p > 0
-    return p, on_host(default_generator.key) if training else None
+    return p, wrap(mode.run(_key, x._xp, *on_host(default_generator.key))) if training else None
+
+
+def _key(xp: XP, first: int, second: int) -> Index:
+    words = xp.empty((2,), np.int64)
+    words[:1], words[1:] = first, second
+    return words
 
 
 def _drop(x: Tensor, shape: Shape, p: Any, training: bool, inplace: bool) -> Tensor:

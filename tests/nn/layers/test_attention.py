@@ -34,7 +34,7 @@ def both_ways(arrays, mask, causal, p):
     """The output and gradients of the op, and of its definition."""
     for attend in (functools.partial(apply, Attention), Attention.definition):
         q, k, v = (tn.tensor(x, requires_grad=True) for x in arrays)
-        y = attend(q, k, v, mask, causal, 0.3, p, (12345, 678) if p else None)
+        y = attend(q, k, v, mask, causal, 0.3, p, tn.tensor([12345, 678]) if p else None)
         y.backward(tn.linspace(-1, 1, y.numel()).reshape(y.shape))
         yield [x.detach().numpy() for x in (y, q.grad, k.grad, v.grad)]
 

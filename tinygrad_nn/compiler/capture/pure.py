@@ -19,7 +19,6 @@ from .tracer import Tracer, Tracing, refuse
 
 _CONSTANTS = {int, str, type(None), type(...), type}
 _ARITHMETIC = {getattr(operator, name) for name in ("add", "sub", "mul", "truediv", "neg")}
-_RANDOM_WORDS = range(2**20, 2**32)  # In a tuple, such an int is more likely a key than a size.
 
 
 def describe(args: Sequence[Any], key: list[Any], arrays: list[Any], numbers: list[Any]) -> None:
@@ -39,9 +38,6 @@ def describe(args: Sequence[Any], key: list[Any], arrays: list[Any], numbers: li
             key.append(float)
         elif kind is bool or isinstance(x, np.dtype):  # Or else True would equal 1.
             key += kind, x
-        elif _is_random_key(x):
-            numbers += x
-            key.append(range)
         elif isinstance(x, (tuple, list)):
             key += kind, len(x)
             describe(x, key, arrays, numbers)
@@ -54,11 +50,6 @@ def describe(args: Sequence[Any], key: list[Any], arrays: list[Any], numbers: li
             describe(x.settings.values(), key, arrays, numbers)
         else:
             raise NotImplementedError(kind)
-
-
-def _is_random_key(x: Any) -> bool:
-    pair = type(x) is tuple and len(x) == 2 and type(x[0]) is type(x[1]) is int
-    return pair and x[0] in _RANDOM_WORDS and x[1] in _RANDOM_WORDS
 
 
 class PureTrace:
@@ -76,7 +67,7 @@ class PureTrace:
     def record(self, function: Callable[..., Any], args: Sequence[Any]) -> Program:
         outputs = self._outputs(function(self.xp, *self._stand_ins(args)))
         buffers = [x.ref.buffer for x in self.inputs]
-        return Program(CPU, True, buffers, self.xp.steps, outputs, [*buffers, *self.numbers])
+        return Program(CPU, True, buffers, self.xp.steps, outputs, self.numbers)
 
     def _stand_ins(self, x: Any) -> Any:
         """In the order in which `describe` collects them."""
@@ -86,8 +77,6 @@ class PureTrace:
             return self.inputs[-1]
         if type(x) is float:
             return self._number(x)
-        if _is_random_key(x):
-            return tuple(map(self._number, x))
         if isinstance(x, tuple | list):
             return getattr(x, "_make", type(x))(map(self._stand_ins, x))
         if type(x) is UpdateRule:

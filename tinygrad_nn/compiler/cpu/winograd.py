@@ -44,7 +44,7 @@ def pays(step: Step) -> bool:
         return False
     windows, *factors = (x for x in step.args if x is not None)
     (n, h, w, i, j, c), strides, o = windows.shape, windows.strides, factors[0].shape[3]
-    sliding = (i, j) == (3, 3) and strides[1:3] == strides[3:5] and strides[5] == 4
+    sliding = (i, j) == (3, 3) and strides[1:3] == strides[3:5]
     if not sliding or factors[1:] or {windows.dtype, factors[0].dtype} != {float32}:
         return False
     tiles = n * math.ceil(h / 4) * math.ceil(w / 4)
@@ -58,7 +58,7 @@ def steps_for(step: Step) -> tuple[list[Step], Ref]:
     xp = Tracing(CPU, True, refuse, computes=False)
     (windows, kernel, dy), (y, dkernel) = step.args, step.results
     n, h, w, _, _, c = windows.shape
-    layout = (n, h + 2, w + 2, c), (*windows.strides[:3], 4)
+    layout = (n, h + 2, w + 2, c), (*windows.strides[:3], windows.strides[5])
     image = _tracer(xp, Ref(windows.buffer, windows.offset, *layout, float32))
     out = _tracer(xp, y or dkernel)
     (correlate if y else correlate_images)(xp, image, _tracer(xp, kernel or dy), out)
@@ -136,7 +136,7 @@ def _to_points(xp: XP, matrix: Array, x: Array, points: Array) -> None:
     (_, _, n, down, across, c), size = points.shape, matrix.shape[1]
     height, width = 4 * down + size - 4, 4 * across + size - 4
     x = xp.pad(x, ((0, 0), (0, height - x.shape[1]), (0, width - x.shape[2]), (0, 0)))
-    x = x if x.strides[3] == 4 else xp.copy(x)
+    x = x if x.strides[3] == 4 else xp.copy(x)  # With the channels last.
     rows = xp.empty((6, n, down, width, c), float32)
     _combine(matrix, [x[:, i : i + 4 * down - 3 : 4] for i in range(size)], list(rows))
     columns = [rows[:, :, :, j : j + 4 * across - 3 : 4] for j in range(size)]

@@ -49,7 +49,8 @@ class Source:
         self.text = head + "".join(f"    {line}".rstrip() + "\n" for line in legend + self.lines)
 
     def _parameters(self) -> list[str]:
-        return ["workspace", *(x.name for x in self.plan.parameters or self.plan.inputs)]
+        given: list[Buffer | Number] = [*self.plan.inputs, *self.plan.numbers]
+        return ["workspace", *(x.name for x in given)]
 
     def _headings(self, step: Step) -> None:
         if step.section != self.section:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import collections
+import contextlib
 import threading
 import weakref
 from typing import Any
@@ -12,6 +14,7 @@ from ...arrays.dtypes import DType
 from ...arrays.namespace import Array, Block, Shape
 
 _SPARE = 2**26  # Bytes that the pool may keep idle, if that is more than it has ever had in use.
+_LARGEST = 2**27  # A larger result is more likely a data set than a batch, and is not kept.
 
 
 def _block(size: int) -> Any:
@@ -42,6 +45,13 @@ class Workspace(threading.local):
         return block
 
 
+class Loan(weakref.ref[Any]):
+    """A reference to the array that has a block. Views of that array keep it alive."""
+
+    __slots__ = ("block",)
+    block: Any
+
+
 class Pool:
     """Blocks whose arrays have died, by size.
 
@@ -49,31 +59,26 @@ class Pool:
     """
 
     def __init__(self) -> None:
-        self.idle: dict[int, list[Array]] = {}
-        self.lent: dict[int, tuple[Any, Array, list[Array]]] = {}  # By the id of a weak reference.
+        self.idle: dict[int, list[Loan]] = collections.defaultdict(list)
         self.total = self.peak = 0
 
     def empty(self, shape: Shape, dtype: DType, strides: Shape, size: int) -> Array:
         """An array of `size` bytes, as `rounded` gives it, on the block that was freed last."""
-        blocks = self.idle.get(size)
-        if blocks is None:
-            blocks = self.idle[size] = []
+        if size > _LARGEST:
+            return np.ndarray(shape, dtype, block := _block(size), block.start, strides)
+        ended = self.idle[size]
         try:
-            block = blocks.pop()
+            block = ended.pop().block
         except IndexError:
             block = self._grow(size)
         array = np.ndarray(shape, dtype, block, block.start, strides)
-        reference = weakref.ref(array, self._give_back)  # Views of the array keep it alive.
-        self.lent[id(reference)] = reference, block, blocks
+        loan = block.loan = Loan(array, ended.append)  # A callback in Python would swallow Ctrl-C.
+        loan.block = block
         return array
-
-    def _give_back(self, reference: Any) -> None:
-        _, block, blocks = self.lent.pop(id(reference))
-        blocks.append(block)
 
     def _grow(self, size: int) -> Array:
         """Idle blocks are let go rather than have the pool grow far past what has been needed."""
-        idle = sum(each * len(blocks) for each, blocks in list(self.idle.items()))
+        idle = sum(each * len(ended) for each, ended in list(self.idle.items()))
         self.total += size
         self.peak = max(self.peak, self.total - idle)
         if self.total > self.peak + max(self.peak // 4, _SPARE):
@@ -81,9 +86,11 @@ class Pool:
         return _block(size)
 
     def release(self) -> None:
-        for size, blocks in list(self.idle.items()):
-            self.total -= size * len(blocks)
-            blocks.clear()
+        for size, ended in list(self.idle.items()):
+            with contextlib.suppress(IndexError):
+                while True:
+                    del ended.pop().block
+                    self.total -= size
 
 
 def rounded(size: int) -> int:

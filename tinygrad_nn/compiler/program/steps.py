@@ -146,7 +146,7 @@ class Program:
     inputs: list[Buffer]
     steps: list[Any]
     outputs: Any  # Refs, in nested tuples.
-    parameters: Sequence[Buffer | Number] = ()  # If numbers are handed in too: all, in order.
+    numbers: Sequence[Number] = ()  # Those that are handed in, after the inputs.
 
 
 def leaves(tree: Any, kind: type) -> list[Any]:
