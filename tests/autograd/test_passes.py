@@ -1,6 +1,7 @@
 import math
 import pickle
 import threading
+import weakref
 
 import pytest
 
@@ -316,3 +317,12 @@ def test_a_rule_can_use_numpys_names_for_a_second_derivative():
 
     x = tn.tensor([0.5, -1.2], dtype=tn.float64, requires_grad=True)
     assert tn.autograd.gradgradcheck(lambda x: apply(Cube, x), x)
+
+
+def test_a_long_graph_is_freed_without_overflowing_the_stack():
+    y = leaf(1.0) + 1
+    first = weakref.ref(y.grad_fn)
+    for _ in range(10_000):
+        y = y + 1
+    del y
+    assert first() is None

@@ -251,10 +251,19 @@ def test_the_page_works_in_firefox(tmp_path):
     </script>"""
     page = tmp_path / "page.html"
     page.write_text(convolution(4).html().replace("</body>", script), "utf-8")
-    (tmp_path / "user.js").write_text('user_pref("browser.dom.window.dump.enabled", true);')
-    options = ["--headless", "--profile", tmp_path, "--screenshot", tmp_path / "page.png"]
+    settings = ["browser.dom.window.dump.enabled", "network.dns.disabled"]
+    lines = [f'user_pref("{name}", true);' for name in settings]
+    (tmp_path / "user.js").write_text("\n".join([*lines, 'user_pref("network.proxy.type", 0);']))
+    options = [
+        "--headless",
+        "--offline",
+        "--profile",
+        tmp_path,
+        "--screenshot",
+        tmp_path / "page.png",
+    ]
     run = subprocess.run([program, *options, page.as_uri()], capture_output=True, timeout=180)
-    assert re.search(r"Lit 8\. Backward: 2\.1.*Saved now: 0 B", run.stdout.decode())
+    assert re.search(r"Lit 7\. Backward: 2\.1.*Saved now: 0 B", run.stdout.decode()), run.stdout
 
 
 @settings(max_examples=10, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))

@@ -1,5 +1,6 @@
 """Gradients on request, custom ops, and checks against finite differences."""
 
+import sys
 from typing import TYPE_CHECKING
 
 from ..errors import on_first_use
@@ -8,6 +9,11 @@ from .anomaly import AnomalyError, detect_anomaly, set_detect_anomaly
 from .check import GradcheckError, gradcheck, gradgradcheck
 from .function import Function
 from .passes import Variable, backward, grad
+
+if sys.platform == "emscripten":
+    from .webassembly import free_graphs_without_recursion
+
+    free_graphs_without_recursion()
 
 __all__ = [
     "AnomalyError",

@@ -112,7 +112,7 @@ def _differences(
 
 def _argument(func: Callable[..., Any], position: int) -> str:
     """Such as "input 1 (weight)". A Function's `apply` and a module take what `forward` does."""
-    owner = getattr(func, "__self__", func)
+    owner: Any = getattr(func, "__self__", func)
     is_function = isinstance(owner, type) and issubclass(owner, Function)
     skipped = is_function and not owner.setup_context  # Its `ctx`.
     func = getattr(owner, "forward", func) if is_function or owner is func else func

@@ -49,10 +49,11 @@ def dissect(node: Node) -> Anatomy:
         others.pop("needs", None)
         rules = [rule.function for rule in node.rules if rule]
         cells = [CELLS[given["kind"]]] if issubclass(op, Recurrence) else []
+        classes: Any = (op, *cells)
         return Anatomy(
             list(given),
             list(map(op.is_operand, range(count))),
-            _texts((op, *cells), (*rules, *(cell.backward for cell in cells))),
+            _texts(classes, (*rules, *(cell.backward for cell in cells))),
             [(name, x) for name, x in (given | others).items() if x is not None],
             {i: x for i, x in enumerate(given.values()) if x is not None},
             op.returns[0],
@@ -60,7 +61,8 @@ def dissect(node: Node) -> Anatomy:
         )
     texts, saved = Texts(), []
     if isinstance(node, FunctionNode):
-        texts = _texts((node.function,), (node.function.backward,))
+        classes = (node.function,)
+        texts = _texts(classes, (node.function.backward,))
         tensors, attributes = node.saved
         kept = {f"saved_tensors[{i}]": x for i, x in enumerate(tensors)} | attributes
         kept.pop("needs_input_grad", None)

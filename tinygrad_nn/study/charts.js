@@ -25,7 +25,7 @@ function chart(series, { label, now, pick, bytes = false }) {
   if (!all.length) return element("p", "note", "Every gradient here is 0, or not finite.");
   const [least, most] = [Math.min, Math.max].map((extreme) => all.reduce((a, b) => extreme(a, b)));
   const low = bytes ? 0 : Math.floor(least);
-  const high = Math.max(bytes ? most : Math.ceil(most), low + 1);
+  const high = Math.max(bytes ? most : Math.ceil(most), low + (bytes ? 2 : 1));
   const across = (i) => left + ((right - left) * i) / Math.max(1, count - 1);
   const down = (y) => bottom - ((bottom - top) * (y - low)) / (high - low);
   const svg = shape("svg", { class: "chart", viewBox: `0 0 ${width} ${height}`, width });

@@ -74,7 +74,7 @@ def _printable(text: str) -> str:
     return text if len(text) <= 44 else f"{text[:20]}…{text[-23:]}"
 
 
-def svg(view: View) -> str:
+def svg(view: View, style: str = "") -> str:
     """The picture. Its `data-` attributes are what the page needs to step through it."""
     texts = [_lines(card, view) for card in view.cards]
     sizes = [_size(lines) for lines in texts]
@@ -84,7 +84,7 @@ def svg(view: View) -> str:
     out = [
         f'<svg xmlns="http://www.w3.org/2000/svg" class="tn-graph" {size} '
         f'viewBox="0 0 {layout.width:.0f} {layout.height:.0f}">',
-        f'<style>{asset("graph.css")}</style><rect class="paper" {size}/>',
+        f'<style>{style}</style><rect class="paper" {size}/>',
         '<marker id="tn-arrow" markerUnits="userSpaceOnUse" markerWidth="8" markerHeight="6" '
         'refX="4" refY="6"><path d="M0 0H8L4 6z"/></marker>',
     ]
@@ -96,10 +96,10 @@ def svg(view: View) -> str:
             f'<g class="card {card.kind}{opens}" transform="translate({x:.0f} {y:.0f})">'
             f'<rect width="{width:.0f}" height="{height:.0f}" rx="{4 if card.steps else 12}"/>'
         )
-        for i, (style, text, quantity) in enumerate(lines, 1):
+        for i, (kind, text, quantity) in enumerate(lines, 1):
             slot = f' data-slot="{slots[quantity]}"' if quantity else ""
             out.append(
-                f'<text class="{style}" x="{PAD}" y="{i * LINE + 1}"{slot}>{escape(text)}</text>'
+                f'<text class="{kind}" x="{PAD}" y="{i * LINE + 1}"{slot}>{escape(text)}</text>'
             )
         out.append("</g>")
     return "\n".join([*out, "</svg>"])

@@ -52,7 +52,7 @@ def plot_layers(model: Module, loss: Callable[[], Tensor], *, axes: Any = None) 
 
 def plot_through_time(losses: Tensor | Mapping[str, Tensor], *, ax: Any = None) -> Any:
     """Plot `gradient_through_time` for a loss or, to compare models, for several losses by name."""
-    curves = {}
+    curves: dict[str, list[float]] = {}
     for model, loss in losses.items() if isinstance(losses, Mapping) else [("", losses)]:
         if not (sizes := gradient_through_time(loss)):
             raise ValueError(

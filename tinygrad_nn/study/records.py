@@ -130,7 +130,7 @@ class PassRecord:
     def through_time(self) -> dict[str, list[float]]:
         """The sizes of the gradients of each recurrent layer's states and each loop's variables."""
         layers = [step for step in reversed(self.steps) if step.through_time]
-        sizes = {}
+        sizes: dict[str, list[float]] = {}
         for i, step in enumerate(layers, 1):
             layer = f" of layer {i}" if layers[1:] else ""
             sizes |= {name + layer: each for name, each in step.through_time.items()}
@@ -177,7 +177,8 @@ def _step(
             name_then, depth = note.constants.get(i, ("", 0))
             name_now, _ = names.get(id(anatomy.inputs.get(i)), ("", None))
             name, calls = name_then or name_now, note.calls[:depth]
-            step.inputs[parameter] = Quantity("constant", name, seen.shape, seen, calls, parameter)
+            spare = "" if prefix else parameter  # A definition may mean something else by it.
+            step.inputs[parameter] = Quantity("constant", name, seen.shape, seen, calls, spare)
         elif seen != "None":
             step.inputs[parameter] = seen
             if anatomy.operands[i] and seen != "…":

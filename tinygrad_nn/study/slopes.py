@@ -76,8 +76,12 @@ class Prober:
             unit.flat[cell] = 1
             for i, part in self._parts(node, y, unit, True).items():
                 rows.setdefault(i, []).append(part.ravel())
-        jacobians = {i: np.array(each) for i, each in rows.items()}
-        return [Slopes(y, i, *table.nonzero(), table[table != 0]) for i, table in jacobians.items()]
+        found = []
+        for i, each in rows.items():
+            jacobian = np.array(each)
+            down, across = jacobian.nonzero()
+            found.append(Slopes(y, i, down, across, jacobian[down, across]))
+        return found
 
     def _diagonal(self, node: OpNode) -> list[Slopes] | None:
         """If each cell reaches only the cell in its own place, one run gives every slope."""

@@ -24,7 +24,7 @@ class Graph:
         self._record, self._view = record, View(record.loss, record.steps[::-1], (), depth)
 
     def svg(self) -> str:
-        return svg(self._view)
+        return svg(self._view, asset("graph.css"))
 
     def dot(self) -> str:
         return dot(self._view)
@@ -37,9 +37,11 @@ class Graph:
         text = json.dumps(data, separators=(",", ":"))
         return Template(asset("page.html")).substitute(
             title=escape(self._view.loss.name),
-            style=asset("page.css"),
+            style=asset("graph.css") + asset("page.css"),
             script="\n".join(map(asset, ["tensors.js", "charts.js", "page.js"])),
-            data=text.replace("<", "\\u003c"),  # So that no name can end the script.
+            data=text.replace("</", "<\\/").replace(
+                "<!", "\\u003c!"
+            ),  # No name may end the script.
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
