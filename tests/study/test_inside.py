@@ -11,6 +11,7 @@ from tests.study.programs import LAYERS, through_time
 from tinygrad_nn import nn, optim, study
 from tinygrad_nn.engine.mode import mode
 from tinygrad_nn.nn import functional as F
+from tinygrad_nn.utils.checkpoint import checkpoint
 
 
 def page_data(graph):
@@ -39,6 +40,12 @@ def test_an_op_past_a_limit_stays_closed_and_says_why():
     large = F.max_pool2d(tn.ones(1, 1, 1002, 1002, requires_grad=True), 2).sum()
     assert "use a smaller batch" in str(study.explain(large, expand=True))
     assert mode.hooks == ()
+
+
+def test_a_checkpointed_graph_is_refused_with_the_way_out():
+    loss = checkpoint(tn.exp, tn.ones(2, requires_grad=True)).sum()
+    with pytest.raises(RuntimeError, match="without checkpoint"):
+        study.graph(loss)
 
 
 def test_a_small_image_is_printed_as_an_aligned_grid():

@@ -40,6 +40,11 @@ def trace(
             f"{tool}: this graph has {len(nodes):,} nodes, and the limit is {max_nodes:,}. "
             "Look at a part of it (fewer layers or time steps), or pass a larger max_nodes."
         )
+    if any("check" in vars(node) for node in nodes):  # See ops/recompute.py.
+        raise RuntimeError(
+            f"{tool}: checkpoint() has dropped what part of this graph saved. Call that part "
+            "directly, without checkpoint()."
+        )
     if any(node.saved is None for node in nodes):
         raise RuntimeError(
             f"{tool}: backward() has freed what this graph saved. Call {tool} before "
