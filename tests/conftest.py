@@ -79,6 +79,12 @@ def kernels(monkeypatch):
     tn.backends.kernels._least_size.cache_clear()
 
 
+@pytest.fixture
+def no_kernels(monkeypatch):
+    """For tests of what the engine frees. The kernels' pool would keep it for the next step."""
+    monkeypatch.setattr(Kernels, "least_size", float("inf"))
+
+
 @pytest.fixture(autouse=True)
 def seed():
     tn.manual_seed(0)

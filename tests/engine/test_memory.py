@@ -80,7 +80,7 @@ def test_a_graph_keeps_only_what_its_rules_read():
     assert alive() is None and y.requires_grad
 
 
-def test_backward_frees_saved_values_as_it_goes():
+def test_backward_frees_saved_values_as_it_goes(no_kernels):
     y = x = tn.ones(2**16, requires_grad=True)
     tracemalloc.start()
     try:

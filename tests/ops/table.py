@@ -591,6 +591,11 @@ INDEXING = [
         in_torch=False,
     ),
     Row("Tensor.__getitem__/arrays", indexed(array_index), operator.getitem),
+    Row(
+        "Tensor.__getitem__/0-d",
+        lambda d: (x := d.array(d.shape(2, 3, 1)), (slice(None), d.integers((), -1, x.shape[1]))),
+        operator.getitem,
+    ),
     Row("Tensor.__getitem__/mask", indexed(mask_index, 1, 0), operator.getitem),
     assignment("slices", assigning(basic_index, 0, 0)),
     assignment("arrays", assigning(array_index, repeats=False)),

@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tinygrad_nn as tn
-from tests.compiler.conftest import kernel_cache  # noqa: F401
 from tests.helpers import check
 from tinygrad_nn import nn, optim
 from tinygrad_nn.nn import functional as F

@@ -165,7 +165,7 @@ def test_recording_stays_on_until_turned_off_and_only_in_its_thread():
     assert seen == [True, False, False] and mode.hooks == ()
 
 
-def test_recording_keeps_no_large_array_and_makes_no_cycle():
+def test_recording_keeps_no_large_array_and_makes_no_cycle(no_kernels):
     model = nn.Sequential(nn.Identity(), nn.Flatten())
     x = tn.ones(500, 500, requires_grad=True)
     gc.disable()

@@ -86,7 +86,7 @@ class Replay:
 
     def _overlap(self, these: list[Any], those: list[Any]) -> bool:
         shares = self.program.xp.library.may_share_memory
-        return any(a is not b and shares(a, b) for a in these for b in those)
+        return any(a is not b and type(a) is type(b) and shares(a, b) for a in these for b in those)
 
     def _clash(self, given: list[Tensor]) -> bool:
         """Whether a write could reach an input by a way that the trace knows nothing of."""
@@ -105,7 +105,7 @@ class Replay:
             x, storage = given[i]._array, storage_of(given[i])
             if storage.exposed or users[storage] > 1:
                 arrays = *self.state, *(other._array for other in given)
-                if sum(shares(x, array) for array in arrays) > self.times_given[i]:
+                if sum(type(x) is type(a) and shares(x, a) for a in arrays) > self.times_given[i]:
                     return True
         return False
 

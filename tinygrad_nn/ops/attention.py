@@ -43,7 +43,10 @@ class Attention(Op):
         p: float,
         key: Index,
     ) -> Array:
-        y = xp.empty_like(q) if q.shape[-1] == v.shape[-1] else _rows_like(xp, q, v)
+        shape = (*q.shape[:-1], v.shape[-1])
+        # Heads that were split off the features lie ready to be joined again, as PyTorch's do.
+        like_q = shape == q.shape and q.ndim == 4 and q.strides[3] == q.dtype.itemsize
+        y = xp.empty_like(q) if like_q else xp.empty(shape, q.dtype)
         reads = _reads(xp, q, k, v, mask, key)
         xp.in_blocks(_forward_block, reads, {"y": y}, causal, scale, p, key)
         return y
@@ -82,10 +85,6 @@ class Attention(Op):
             weights = dropped(weights, tuple(weights.shape), p, key)
         output: Tensor = weights @ v
         return output
-
-
-def _rows_like(xp: XP, q: Array, v: Array) -> Array:
-    return xp.empty((*q.shape[:-1], v.shape[-1]), q.dtype)
 
 
 def _reads(xp: XP, q: Array, k: Array, v: Array, mask: Index, key: Any) -> dict[str, Array]:

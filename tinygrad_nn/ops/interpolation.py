@@ -234,6 +234,7 @@ def interpolate(
         steps = [1 / f for f in factors]
     else:
         steps = [old / new for old, new in zip(sides, sizes)]
+    input = input if input.is_contiguous() else input.contiguous()  # As PyTorch's result is.
     options = sizes, steps, mode, bool(align_corners), bool(antialias)
     if input.dtype == uint8:
         return _resized(input.float(), *options).round().clamp(0, 255).to(uint8)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..arrays.dtypes import NARROW
+from ..arrays.images import channels_first, channels_last
 from ..arrays.namespace import XP, Array, Axes, Shape
 from ..engine.mode import mode
 from ..engine.state import wrap
@@ -143,6 +144,59 @@ class LayerNorm(Op):
 
     def definition(x: Any, weight: Any, bias: Any, eps: float) -> Tensor:
         return _normalised(x, weight, bias, eps, (-1,))[0]
+
+
+class GroupNorm(Op):
+    """`LayerNorm` over each group of an example's channels, with a weight and bias by channel.
+
+    Its rules are those of `LayerNorm`. Each mean is taken over the pixels first, then the channels.
+    """
+
+    floating = True
+    returns = ("y", "mean", "inv_std")
+
+    def forward(
+        xp: XP, x: Array, weight: Array | None, bias: Array | None, groups: int, eps: float
+    ) -> tuple[Array, ...]:
+        pixels = _pixels(xp, x)
+        mean = _group_mean(xp, xp.sum(pixels, (1,), keepdims=True), groups, x.shape)
+        centred = pixels - mean
+        variance = _group_mean(xp, xp.sum_of_products(centred, centred, (1,)), groups, x.shape)
+        inv_std = 1 / xp.sqrt(variance + eps)
+        y = (pixels - mean) * (inv_std if weight is None else inv_std * weight)
+        return _images(xp, y if bias is None else y + bias, x.shape), mean, inv_std
+
+    def backward(
+        xp: XP, grad: Array, x: Array, weight: Array, mean: Array, inv_std: Array, groups: int
+    ) -> tuple[Array, ...]:
+        g, pixels, weight = _pixels(xp, grad), _pixels(xp, x), 1 if weight is None else weight
+        dbias = xp.sum(g, (1,), keepdims=True)  # Of each example.
+        dweight = xp.sum_of_products(g, pixels - mean, (1,)) * inv_std
+        mean_h, mean_hx = (_group_mean(xp, d * weight, groups, x.shape) for d in (dbias, dweight))
+        dx = (g * weight - mean_h - (pixels - mean) * (inv_std * mean_hx)) * inv_std
+        return _images(xp, dx, x.shape), xp.sum(dweight, (0, 1)), xp.sum(dbias, (0, 1))
+
+    def definition(x: Any, weight: Any, bias: Any, groups: int, eps: float) -> Tensor:
+        grouped = x.reshape(len(x), groups, math.prod(x.shape[1:]) // groups)
+        y = _normalised(grouped, None, None, eps, (-1,))[0].reshape(x.shape).movedim(1, -1)
+        y = y if weight is None else y * weight
+        return (y if bias is None else y + bias).movedim(-1, 1)
+
+
+def _pixels(xp: XP, x: Array) -> Array:
+    """x[n, c, ...] as [n, pixel, c]."""
+    return channels_last(xp, x).reshape(len(x), math.prod(x.shape[2:]), x.shape[1])
+
+
+def _images(xp: XP, pixels: Array, shape: Shape) -> Array:
+    return channels_first(xp, pixels.reshape(shape[0], *shape[2:], shape[1]))
+
+
+def _group_mean(xp: XP, sums: Array, groups: int, shape: Shape) -> Array:
+    """From each channel's sum over the pixels, [n, 1, c], the mean of that channel's group."""
+    grouped = sums.reshape(shape[0], groups, shape[1] // groups)
+    means = xp.sum(grouped, (2,), keepdims=True) / (math.prod(shape[1:]) // groups or 1)
+    return xp.copy(xp.broadcast_to(means, grouped.shape)).reshape(sums.shape)
 
 
 def _check_shapes(op: str, x: Tensor, shape: Shape, **tensors: Tensor | None) -> None:

@@ -27,6 +27,7 @@ _REPLAYABLE = tuple(
         *("arrays", "engine", "ops", "tensors", "nn", "optim", "compiler", "distributions"),
         *("errors", "cuda", "accelerator", "autograd.function", "autograd.passes", "estimators"),
         *("training.steps", "training.scores", "utils.data", "vision.transforms", "vision.models"),
+        *("backends.kernels", "linalg"),
     )
 )
 # But these read or set the state that host calls advance.

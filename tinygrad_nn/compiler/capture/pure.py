@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ...arrays.devices import CPU
+from ...arrays.dtypes import Named
 from ...optim.optimizer import UpdateRule
 from ..program.steps import Number, Program, leaves, mapped, value_of
 from .known import is_ours
@@ -36,7 +37,7 @@ def describe(args: Sequence[Any], key: list[Any], arrays: list[Any], numbers: li
         elif kind is float:
             numbers.append(x)
             key.append(float)
-        elif kind is bool or isinstance(x, np.dtype):  # Or else True would equal 1.
+        elif kind is bool or isinstance(x, np.dtype | Named):  # Or else True would equal 1.
             key += kind, x
         elif isinstance(x, (tuple, list)):
             key += kind, len(x)

@@ -248,8 +248,7 @@ class Tracing(Namespace):
     def assign(self, target: Tracer, source: Any) -> Tracer:
         source = self.lift(source)
         self._result("assign", (target.value, _value(source)), {})
-        if target.size:
-            self.add_step("assign", (source,), out=target.ref)
+        self.add_step("assign", (source,), out=target.ref)
         return target
 
     def empty(self, shape: Shape, dtype: Any) -> Any:

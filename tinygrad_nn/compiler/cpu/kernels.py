@@ -10,65 +10,86 @@ from collections.abc import Callable
 from . import lanes as v
 from .lanes import Lanes, float32, float64
 from .machine import LANES
-from .words import Variable, Word, choose, either, least, loop, peek, poke
+from .words import Variable, Word, choose, either, least, loop, peek, poke, prefetch
 
 Kernel = Callable[[Word], None]
 
 
-def product(height: int, vectors: int) -> Kernel:
+def product(height: int, vectors: int, packs: bool) -> Kernel:
     """C = A·B, or C += A·B. A is read through tables of offsets, so it may be sliding windows.
 
     B comes in panels of `vectors` vectors of columns, and a tile of C, `height` rows of one panel,
     is summed in registers. The table starts with A, B, C, the offsets of those three for each
-    matrix of the stack, and the number of matrices.
+    matrix of the stack, and the number of matrices. A kernel that `packs` is for a transposed A,
+    and first copies each block of it to scratch memory, tile by tile.
     """
     width = vectors * LANES
 
     def kernel(t: Word) -> None:
-        rows, columns, m, n, k, b_step, b_panel, c_step, depth, block, adding = (
-            t[i] for i in range(5, 16)
+        rows, columns, m, n, k, b_step, b_panel, c_step, depth, block, adding, scratch = (
+            t[i] for i in range(5, 17)
         )
+
+        def multiply_block(a: Word, b: Word, c: Word, top: Word, start: Word) -> None:
+            bottom, count = least(top + block, m), least(depth, k - start)
+            offsets, line = columns + 8 * start, 4 * count + 64  # The bytes for each packed row.
+            if packs:
+                _pack_block(a + rows[top], offsets, scratch, bottom - top, count, height, line)
+            for left in loop(0, n, width):
+                panel = b + left // width * b_panel + start * b_step
+                for i in loop(top, bottom, height):
+                    corner = c + i * c_step + 4 * left
+                    for row in range(height):
+                        prefetch(corner + row * c_step)
+                    if packs:
+                        lines = [scratch + (i - top) * line + 4 * row for row in range(height)]
+                    else:
+                        lines = [a + rows[least(i + row, m - 1)] for row in range(height)]
+                    column = (lambda p: 4 * height * p) if packs else offsets.__getitem__
+                    tile = _tile(lines, column, panel, b_step, count, vectors)
+                    _store_tile(tile, corner, c_step, m - i, n - left, start + adding > 0)
+
         for batch in loop(0, t[4]):
             a, b, c = (t[i] + t[3][3 * batch + i] for i in range(3))
             for top in loop(0, m, block):
                 for start in loop(0, k, depth):
-                    for left in loop(0, n, width):
-                        panel = b + left // width * b_panel
-                        for i in loop(top, least(top + block, m), height):
-                            lines = [a + rows[least(i + row, m - 1)] for row in range(height)]
-                            tile = _tile(
-                                lines,
-                                columns,
-                                panel,
-                                b_step,
-                                start,
-                                least(start + depth, k),
-                                vectors,
-                            )
-                            _store_tile(
-                                tile,
-                                c + i * c_step + 4 * left,
-                                c_step,
-                                m - i,
-                                n - left,
-                                start + adding > 0,
-                            )
+                    multiply_block(a, b, c, top, start)
 
     return kernel
 
 
+def _pack_block(
+    a: Word, offsets: Word, target: Word, rows: Word, count: Word, height: int, line: Word
+) -> None:
+    """Each store runs on into the place of the next column, which is written later."""
+    for p in loop(0, count):
+        source, ahead = a + offsets[p], a + offsets[least(p + 4, count - 1)]
+        for i in loop(0, rows, height):
+            prefetch(ahead + 4 * i)
+            v.store(v.load(float32, source + 4 * i, rows - i), target + i * line + 4 * height * p)
+
+
 def _tile(
-    lines: list[Word], columns: Word, panel: Word, step: Word, start: Word, end: Word, vectors: int
+    lines: list[Word],
+    column: Callable[[Word], Word],
+    panel: Word,
+    step: Word,
+    count: Word,
+    vectors: int,
 ) -> list[list[Lanes]]:
     """A sum of outer products, each of a column of A and a row of the panel."""
     tile = [[Variable(v.full(float32, 0)) for _ in range(vectors)] for _ in lines]
-    for p in loop(start, end):
-        column = columns[p]
+
+    def add_term(p: Word) -> None:
+        offset = column(p)
         across = [v.load(float32, panel + p * step + 4 * LANES * j) for j in range(vectors)]
         for line, totals in zip(lines, tile):
-            factor = v.spread(float32, line + column)
+            factor = v.spread(float32, line + offset)
             for total, vector in zip(totals, across):
                 total.set(v.multiply_add(factor, vector, total.get()))
+
+    for p in loop(0, count):
+        add_term(p)
     return [[total.get() for total in totals] for totals in tile]
 
 

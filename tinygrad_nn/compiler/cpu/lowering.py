@@ -28,6 +28,8 @@ class Lowering(Schedule):
 
     def add(self, step: Step) -> None:
         """Put a step in a loop, or give it a fixed kernel, or else leave it to `xp`."""
+        if step.name == "assign" and step.out and 0 in step.out.shape:
+            return
         if not HAS_FLOAT16 and any(x.dtype == float16 for x in leaves((step.args, step.out), Ref)):
             self.leave(step)
         elif statement := statement_of(step):

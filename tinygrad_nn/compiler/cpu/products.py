@@ -199,7 +199,8 @@ class Products:
             (start, stack), b_step, b_panel = self._pack(b, width), 4 * width, 4 * width * k
         starts, c_step = _stack_table(a.stack, stack, c.stack), _stride(c.rows)
         rows, columns = _offset_table(a.rows), _offset_table(a.columns)
-        depth, block = PANEL // (4 * width), 24 * height
+        depth, block = _evenly(k, PANEL // (4 * width), 1), BLOCK // height * height
+        packs = a.rows == ((m, 4),) and abs(_stride(a.columns)) >= PACKS_STRIDE and n >= PACKS_N
 
         # The threads divide the stack if they can, or else the rows, or else the columns.
         cycles = batches * max(m, height) * k * max(n, width) / (2 * LANES)
@@ -216,8 +217,9 @@ class Products:
                 starts + 24 * some.start, len(some),
                 rows + 8 * down.start, columns,
                 len(down), len(across), k, b_step, b_panel, c_step, depth, block, int(adding),
+                Address(temporary(float32, block, depth + 16)) if packs else 0,
             ])  # fmt: skip
-        launch = Launch(fixed(f"kernels.product({height}, {vectors})"), tables)
+        launch = Launch(fixed(f"kernels.product({height}, {vectors}, {packs})"), tables)
         reads = [a.start.buffer, start.buffer, *[c.start.buffer] * adding]
         self.schedule.append(launch, reads, [c.start.buffer])
 
@@ -257,6 +259,12 @@ class Products:
         return self.packed[key]
 
 
+def _evenly(total: int, most: int, unit: int) -> int:
+    """The size of as few equal parts as there can be."""
+    return math.ceil(total / math.ceil(total / most) / unit) * unit
+
+
+BLOCK, PACKS_STRIDE, PACKS_N = 144, 256, 64
 PANEL = 2**15  # Bytes of a panel that are used at a time, and stay in the L1 cache.
 
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from ...arrays.devices import CPU
 from ...arrays.namespace import Array
-from ...errors import require
 from . import arena
 from .access import merged
 from .steps import Buffer, Number, Program, Ref, Step, leaves, mapped
@@ -39,7 +38,6 @@ def optimise(program: Program) -> Plan:
     if plan.xp is CPU:
         fold_constants(plan)
         if plan.fuse:
-            require("llvmlite", "fast")
             from .. import cpu
 
             plan.steps = cpu.lower(plan.steps)

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 from ...arrays.dtypes import finfo
 from ...errors import ShapeError
+from ...ops.apply import apply
 from ...ops.arguments import sizes_of
-from ...ops.norm import batch_norm, layer_norm
+from ...ops.norm import GroupNorm, batch_norm
 from ...ops.precision import widened
 from ...tensors.tensor import Tensor
 
@@ -40,17 +41,8 @@ def group_norm(
             f"group_norm: expected [batch, channels, ...] with channels that {num_groups} groups "
             f"divide, not {tuple(input.shape)}"
         )
-    batch, channels, *sides = input.shape
-    _check_sizes("group_norm", input, (channels,), weight=weight, bias=bias)
-    pixels = math.prod(sides)
-    size = channels // num_groups * pixels
-    y = layer_norm(widened(input).reshape(batch * num_groups, size), size, eps=eps)
-    y = y.reshape(batch, channels, pixels)
-    if weight is not None:
-        y = y * weight.unsqueeze(1)
-    if bias is not None:
-        y = y + bias.unsqueeze(1)
-    return _like(input, y.reshape(input.shape))
+    _check_sizes("group_norm", input, input.shape[1:2], weight=weight, bias=bias)
+    return _like(input, apply(GroupNorm, input, weight, bias, num_groups, float(eps)))
 
 
 def instance_norm(
@@ -93,7 +85,7 @@ def rms_norm(
     if not shape or input.shape[-len(shape) :] != shape:
         raise ShapeError(f"rms_norm: an input of {tuple(input.shape)} does not end in {shape}")
     _check_sizes("rms_norm", input, shape, weight=weight)
-    x = widened(input) if input.is_floating_point() else input.float()
+    x = (widened(input) if input.is_floating_point() else input.float()).contiguous()
     power = x.square().mean(tuple(range(-len(shape), 0)), True)
     y = x * (power + (float(finfo(x.dtype).eps) if eps is None else eps)).rsqrt()
     return _like(input, y if weight is None else y * weight)
