@@ -221,3 +221,21 @@ def test_bad_uses_are_refused():
         tn.compile(3)
     with pytest.raises(RuntimeError, match="no program to show"):
         _ = tn.compile(abs).source
+
+
+def test_a_change_of_the_default_dtype_is_followed():
+    step = tn.compile(lambda: tn.ones(2), fuse=False)
+    before = [step().dtype for _ in range(3)]
+    tn.set_default_dtype(tn.float64)
+    try:
+        assert (before[-1], step().dtype) == (tn.float32, tn.float64)
+    finally:
+        tn.set_default_dtype(tn.float32)
+
+
+def test_a_step_on_a_gpu_may_upload_a_constant_and_write_state(cuda, must_replay):
+    total = tn.zeros(2, device=cuda)
+    step = tn.compile(lambda x: total.add_(x * x.new_tensor([1.0, 2.0])))
+    for _ in range(3):
+        step(tn.ones(2, device=cuda))
+    assert total.tolist() == [3, 6]

@@ -6,9 +6,11 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from ...arrays.dtypes import DEFAULTS
 from ...engine.mode import mode
 from ...engine.state import node_of
 from ...engine.views import lay_out
+from ...tensors import creation
 from ...tensors.tensor import Tensor
 from .guards import fingerprint, is_plain
 
@@ -20,7 +22,7 @@ class Arguments:
         self.args, self.kwargs = args, kwargs
         self.tensors: list[Tensor] = []
         self.objects: list[Any] = []
-        key: list[Any] = [mode.grad_enabled]
+        key: list[Any] = [mode.grad_enabled, DEFAULTS[float], creation._default_device]
         self._add(args, key)
         if kwargs:
             key.append("**")  # Or else f(a=1) would have the key of f(("a", 1)).
