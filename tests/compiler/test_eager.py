@@ -170,3 +170,24 @@ assert (tn.ones(500, 500) @ tn.ones(500, 500)).max() == 500
 print(tn.get_num_threads(), {x["num_threads"] for x in threadpoolctl.threadpool_info()})
 """
     assert output(start(script)) == "1 {1}"
+
+
+@pytest.mark.parametrize("shape", [(4, 100, 100), (2, 3, 200, 64)])
+def test_threads_that_take_different_heads_share_no_scratch_memory(shape, programs, monkeypatch):
+    """A race shows only now and then, so this looks at the plan."""
+    from tinygrad_nn.compiler.cpu import lowering, products
+
+    if not products.OWN_PRODUCTS or lowering.THREADS < 2:
+        pytest.skip("one thread does attention here")
+    shared, repeated = [], lowering.repeated
+
+    def watched(body, items, own, threads):
+        used = {b for launch in body for b in launch.reads if b.kind == "temporary"}
+        shared.extend([used - own] * (threads > 1))
+        return repeated(body, items, own, threads)
+
+    monkeypatch.setattr(lowering, "repeated", watched)
+    monkeypatch.setattr(tn.backends.threads, "limit", 2)
+    x = tn.randn(shape, requires_grad=True)
+    F.scaled_dot_product_attention(x, x, x).sum().backward()
+    assert shared == [set(), set()]

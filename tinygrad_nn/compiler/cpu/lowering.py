@@ -74,10 +74,15 @@ class Lowering(Schedule):
         launches = body.lowered(step.body)
         if any(type(unit) is Step for unit in launches):
             return False
-        own = {b for b in body.writer if b.kind in ("temporary", "result")}
+        # Not only the steps' results: each thread needs the kernels' scratch memory, too.
+        used = {b for x in launches for b in x.reads if b.kind in ("temporary", "result")}
+        own = {b for b in used.difference(step.reads) if not self._has_written(b)}
         launch = repeated(launches, step.items, own, threads if apart else 1)
         self.append(launch, launch.reads, step.writes)
         return True
+
+    def _has_written(self, buffer: Buffer) -> bool:
+        return buffer in self.writer or bool(self.outer and self.outer._has_written(buffer))
 
     def _add_winograd(self, step: Step) -> bool:
         """It would spread a NaN or an infinity over a tile, so then the plain sums are redone."""
