@@ -9,6 +9,7 @@ from tests.compiler.compare import assert_same, values
 from tinygrad_nn import nn
 from tinygrad_nn.errors import CompileWarning
 from tinygrad_nn.nn import functional as F
+from tinygrad_nn.utils.checkpoint import checkpoint
 
 
 class Model(nn.Module):
@@ -122,6 +123,44 @@ def test_a_second_backward_pass_is_an_error_unless_the_graph_was_retained():
         loss.backward()
 
 
+@pytest.mark.parametrize("wanted", ["an argument", "a parameter", "another result"])
+def test_grad_never_passes_by_a_graph_that_the_step_has_freed(wanted):
+    x, w = (tn.ones(2, requires_grad=True) for _ in range(2))
+
+    def step(x):
+        h = x + w
+        tn.autograd.grad(loss := h.sin().sum(), w)
+        return loss, h
+
+    loss, h = replayed(step, x)
+    target = {"an argument": x, "a parameter": w, "another result": h}[wanted]
+    with pytest.raises(RuntimeError, match="freed"):
+        tn.autograd.grad(loss + target.sum(), target)
+
+
+def test_a_write_to_a_gradient_that_was_saved_is_an_error():
+    x, w = (tn.ones(2, requires_grad=True) for _ in range(2))
+    w.grad, compiled = tn.ones(2), tn.compile(lambda x: x * w.grad)
+    with pytest.warns(CompileWarning, match="needs a .grad"):
+        outputs = [compiled(x) for _ in range(3)]
+    w.grad.zero_()
+    with pytest.raises(RuntimeError, match="modified by an in-place"):
+        outputs[-1].sum().backward()
+
+
+def test_a_view_among_the_results_follows_a_later_write_to_its_base():
+    w, compiled = tn.ones(2, requires_grad=True), tn.compile(lambda x: (y := x * 2, y[:1]))
+    with pytest.warns(CompileWarning, match="a view"):
+        for _ in range(3):
+            base, view = compiled(tn.ones(2))
+            base.mul_(w)
+            (base.sum() + view.sum()).backward()
+    assert w.grad.tolist() == [12, 6]
+    with tn.no_grad():
+        assert [compiled(tn.ones(2))[1].item() for _ in range(3)] == [2] * 3
+    assert compiled.stats.replays == 2
+
+
 def test_a_sparse_gradient_passes_through():
     table, ids = nn.Embedding(9, 2, sparse=True), tn.tensor([1, 1, 4])
     compiled = tn.compile(table)
@@ -144,7 +183,11 @@ class Double(tn.autograd.Function):
 
 @pytest.mark.parametrize(
     "function, why",
-    [(lambda x: [Double.apply(x)], "your own code"), (lambda x: [y := x * 2, y[:1]], "a view")],
+    [
+        (lambda x: [Double.apply(x)], "your own code"),
+        (lambda x: [y := x * 2, y[:1]], "a view"),
+        (lambda x: [checkpoint(tn.mul, x, x)], "checkpoint"),
+    ],
 )
 def test_what_a_node_cannot_stand_for_runs_eagerly(function, why):
     x, compiled = tn.ones(2, requires_grad=True), tn.compile(function)

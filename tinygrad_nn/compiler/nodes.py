@@ -119,6 +119,8 @@ class Backward:
                 trace.refuse("its backward pass needs a view at a 0-d tensor; use a clone() of it")
             elif buffer in owners:
                 self.owners.append((len(self.places), owners[buffer]))
+            elif buffer.kind == "input":  # Nor has this.
+                trace.refuse("its backward pass needs a .grad; use a clone() of it")
             self.places.append(keep(x))
             return Slot(len(self.places) - 1)
 

@@ -9,7 +9,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..arrays.namespace import XP
+from ..arrays.dtypes import FLOATS
 from ..arrays.sparse import Rows
 from ..engine.graph import Node
 from ..engine.state import Storage, node_of, wrap
@@ -24,12 +24,15 @@ from .program.steps import Ref
 
 
 class FreedNode(Node):
-    """The history of a result whose backward pass has been run."""
+    """The history of a result whose backward pass has been run.
+
+    It keeps its parents, or else `autograd.grad` would pass it by in silence.
+    """
 
     name = "CompiledStep"
 
-    def __init__(self, xp: XP, shape: Any, dtype: Any) -> None:
-        super().__init__((None,), xp, shape, dtype)
+    def __init__(self, parents: list[Node | None], x: Tensor) -> None:
+        super().__init__(parents or [None], x._xp, x._array.shape, x._array.dtype)
         self.saved = None
 
 
@@ -39,6 +42,7 @@ class Results:
     def __init__(self, trace: Trace, tensors: list[Tensor], result: Any) -> None:
         self.refs: list[Ref] = []  # The arrays that the program must return.
         self.waiting: list[Node] = []  # The results' nodes that a later backward pass can run.
+        self.spent: list[Node] = []  # Those that it cannot.
         self.makers: list[Callable[[Sequence[Any]], Tensor]] = []
         numbers = {x: i for i, x in reversed(list(enumerate(tensors)))}
         by_buffer = collections.defaultdict(list)
@@ -57,12 +61,18 @@ class Results:
         self.siblings = [group for group in by_buffer.values() if len(group) > 1]
         tensors = tensors + [x for x, i in numbers.items() if i >= len(tensors)]
         for group in self.siblings:
-            if sum(node_of(tensors[i]) in self.waiting for i in group) > 1:
+            members = [tensors[i] for i in group]
+            if sum(node_of(x) in self.waiting for x in members) > 1 or _share_history(members):
                 trace.refuse("it returns a tensor and a view of it; return a clone() of one")
         self.backwards = [
             Backward(trace, outputs, tensors, functools.partial(self._kept, trace))
             for outputs in groups_of(trace.start, self.waiting)
         ]
+        places = {node_of(x): i for i, x in enumerate(tensors) if node_of(x)}
+        self.freed: list[tuple[int, list[int]]] = []  # Each such result, and what it came from.
+        for node in sorted(self.spent, key=lambda node: node.time):
+            parents = {x for each in made_since(trace.start, [node], places) for x in each.parents}
+            self.freed.append((places[node], [i for x, i in places.items() if x in parents]))
 
     def _kept(self, trace: Trace, x: Any) -> int:
         self.refs.append(trace.tracing().lift(x).ref)
@@ -92,13 +102,12 @@ class Results:
             trace.refuse("it returns a tensor that has a .grad or attributes of its own")
         # A contiguous tensor is laid out at no cost whenever that is needed.
         storage = _laid_out if is_laid_out(x) and not x._array.flags.c_contiguous else type(None)
-        if node is not None and all(map(_can_run, made_since(trace.start, [node]))):
-            self.waiting.append(node)
-            node = None
-        if node is None:
-            return lambda arrays: wrap(arrays[at], None, storage())
-        layout = node.xp, node.shape, node.dtype
-        return lambda arrays: wrap(arrays[at], FreedNode(*layout), storage())
+        if node is not None:
+            history = made_since(trace.start, [node])
+            if any("check" in vars(each) for each in history):  # See `ops.recompute`.
+                trace.refuse("it uses checkpoint(), whose second run comes after the call")
+            (self.waiting if all(map(_can_run, history)) else self.spent).append(node)
+        return lambda arrays: wrap(arrays[at], None, storage())
 
     def rebuild(self, tensors: list[Any], arrays: Sequence[Any]) -> Any:
         tensors += [make(arrays) for make in self.makers]
@@ -111,7 +120,16 @@ class Results:
                 tensors[i]._storage = storage
         for backward in self.backwards:
             backward.attach(tensors, arrays)
+        for i, sources in self.freed:
+            tensors[i]._node = FreedNode([tensors[j]._node for j in sources], tensors[i])
         return self.result(tensors)
+
+
+def _share_history(tensors: list[Tensor]) -> bool:
+    """Whether a later write that gives one of these a history must give another one too."""
+    blank = [x for x in tensors if node_of(x) is None and x._array.dtype.kind in FLOATS]
+    bases = [x._view.base if x._view and x._view.tracked else x for x in blank]
+    return len(set(bases)) < len(bases)
 
 
 def _can_run(node: Node) -> bool:
