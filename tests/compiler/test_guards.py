@@ -495,14 +495,40 @@ EAGER = {
         ),
         "ContextVar",
     ),
+    "a setting of the whole process": (
+        "def step(x): return x * len(tn.get_float32_matmul_precision())",
+        "precision",
+    ),
+    "a momentum that cycles, stepped first": (
+        "s = optim.lr_scheduler.OneCycleLR(opt, 0.1, 20)\ndef step(x): return s.step(), train(x)",
+        "cycle_momentum=False",
+    ),
+    "a momentum that cycles later": (
+        """
+        from tinygrad_nn.optim.lr_scheduler import LinearLR, OneCycleLR, SequentialLR
+        s = SequentialLR(opt, [LinearLR(opt), OneCycleLR(opt, 0.1, 20)], [5])
+        def step(x): return s.step(), train(x)
+        """,
+        "cycle_momentum=False",
+    ),
+    "the place in a cycle": (
+        "s = optim.lr_scheduler.CosineAnnealingWarmRestarts(opt, 5)\n"
+        "def step(x): return s.step(), x * s.T_cur",
+        "T_cur",
+    ),
+    "the rate of a chained schedule": (
+        SCHEDULER + "s = optim.lr_scheduler.SequentialLR(opt, [scheduler], [])\n"
+        "def step(x): return s.step(), x * scheduler.get_last_lr()[0]",
+        "_last_lr",
+    ),
     "a fresh generator": ("def step(x): return x * np.random.RandomState(0).rand()", "RandomState"),
     "a function's globals": (
         changing("k = 2", "train.__globals__['k']", "globals()['k'] = 3"),
         "__globals__",
     ),
     "a part of this package that is not array work": (
-        "from tinygrad_nn import distributed as d\ndef step(x): return x * d.get_world_size()",
-        "get_world_size",
+        "def step(x): return x * tn.get_num_threads()",
+        "get_num_threads",
     ),
     "a weak reference": (
         changing("c = [nn.Tanh()]; r = weakref.ref(c[0])", "bool(r())", "c.clear()"),
@@ -741,6 +767,20 @@ def test_a_schedule_that_changes_the_model_in_a_replay_is_an_error():
     with pytest.raises(RuntimeError, match=r"changed model\.training in the middle"):
         for _ in range(5):
             step(tn.ones(1))
+
+
+def test_a_schedule_whose_turn_comes_later_cannot_change_a_setting_unseen():
+    script = """
+        from tinygrad_nn.optim.lr_scheduler import LinearLR, SequentialLR
+        class Decay(LinearLR):
+            def get_lr(self):
+                opt.param_groups[0]["weight_decay"] = self.last_epoch
+                return super().get_lr()
+        s = SequentialLR(opt, [LinearLR(opt), Decay(opt)], [5])
+        def step(x): return s.step(), train(x)
+    """
+    with pytest.raises(RuntimeError, match=r"a schedule changed .*weight_decay"):
+        run(script, compiled=True)
 
 
 def test_a_tensor_rate_that_the_step_writes_takes_effect_at_once(fuse, must_replay):

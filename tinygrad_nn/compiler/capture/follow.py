@@ -30,12 +30,13 @@ _REPLAYABLE = tuple(
         *("backends.kernels", "linalg"),
     )
 )
-# But these read or set the state that host calls advance.
+# But these read or set the state that host calls advance, or that of the whole process.
 _NOT_REPLAYABLE = {
     "Generator.__init__", "Generator.manual_seed", "Generator.set_state", "Generator.stream",
     "Generator.initial_seed", "Optimizer.state_dict", "Optimizer.load_state_dict",
     "Optimizer.__repr__", "LRScheduler.state_dict", "LRScheduler.load_state_dict",
     "LRScheduler._rates", "LambdaLR.get_lr", "ReduceLROnPlateau.step", "set_printoptions",
+    "get_float32_matmul_precision", "set_float32_matmul_precision",
 }  # fmt: skip
 
 

@@ -31,7 +31,7 @@ from .guards import Guards, is_plain
 
 MOST_VALUES = 100_000  # Past this, checking would cost more than replay saves.
 MOST_ARRAY_BYTES = 2**20
-SCHEDULE_POSITION = ("_last_lr", "last_epoch", "_step_count")
+SCHEDULE_POSITION = ("_last_lr", "last_epoch", "_step_count", "T_cur", "T_i")
 # What this package and Python may read of any object that they are handed.
 _DUCK_TYPED = ("shape", "ndim", "dtype", "device", "item", "__array_interface__")
 

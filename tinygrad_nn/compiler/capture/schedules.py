@@ -20,6 +20,11 @@ from .guards import Guards
 T = TypeVar("T")
 
 
+def schedules_in(scheduler: Any) -> list[Any]:
+    """A scheduler and those that it chains, though some may take their turn only later."""
+    return [scheduler, *(y for x in getattr(scheduler, "_schedulers", ()) for y in schedules_in(x))]
+
+
 def unsafe_code(frame: types.FrameType) -> str | None:
     """The name of a function that this one may call, on any branch, and that does such things."""
     owner = frame.f_locals.get("self")

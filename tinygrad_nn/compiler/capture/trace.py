@@ -29,7 +29,7 @@ from ...tensors.tensor import Tensor
 from ..program.steps import Buffer, Number, Opaque, leaves, mapped, value_of
 from .follow import Follower, is_users
 from .reach import SCHEDULE_POSITION, Reach
-from .schedules import checked, unsafe_code
+from .schedules import checked, schedules_in, unsafe_code
 from .tracer import Tracer, Tracing
 
 T = TypeVar("T")
@@ -243,7 +243,8 @@ class Trace(Hook):
             )
 
         results = mapped(live, result)
-        call = checked(function, self.reach.guards) if users_code else function
+        unforeseen = users_code or schedules_in(owner)[1:]
+        call = checked(function, self.reach.guards) if unforeseen else function
         step = tracing.add_step("host", (call, *map(Opaque, _parameters(function), args)))
         step.in_order = owner is not default_generator  # It may read a tensor, as a rate can be.
         step.results = mapped(lambda x: x.ref if type(x) is Tracer else x, results)
@@ -266,7 +267,10 @@ class Trace(Hook):
             self.advanced += [(state, "step") for state in states]
         else:
             self.advanced += [(group, "lr") for group in groups]
-            self.advanced += [(vars(owner), name) for name in SCHEDULE_POSITION]
+            for table in map(vars, schedules_in(owner)):
+                self.advanced += [(table, name) for name in SCHEDULE_POSITION]
+                if table.get("cycle_momentum"):
+                    self.refuse("its schedule changes the momentum; pass cycle_momentum=False")
         # A setting that is changed for this call and then put back would not be on a replay.
         tables = (vars(owner), *groups, *states)
         self.changed = self.changed or self.reach.guards.changed(set(map(id, tables)))
