@@ -1,6 +1,7 @@
 """Kernels under eager ops."""
 
 import copy
+import operator
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import tinygrad_nn as tn
 from tests.compiler.compare import assert_same, values
 from tests.compiler.test_processes import output, start
 from tinygrad_nn import nn, optim
+from tinygrad_nn.arrays.devices import CPU
 from tinygrad_nn.compiler import eager
 from tinygrad_nn.compiler.program.memory import pool
 from tinygrad_nn.engine.mode import Kernels
@@ -191,3 +193,30 @@ def test_threads_that_take_different_heads_share_no_scratch_memory(shape, progra
     x = tn.randn(shape, requires_grad=True)
     F.scaled_dot_product_attention(x, x, x).sum().backward()
     assert shared == [set(), set()]
+
+
+@pytest.mark.parametrize("value", [2.5, -0.0, 1e-7, 1 + 2**-11 + 2**-30, np.inf, np.nan])
+def test_a_float_is_written_into_float16(value):
+    x = tn.ones(40_000, dtype=tn.float16).fill_(value)
+    assert x.numpy().tobytes() == np.full(40_000, value, np.float16).tobytes()
+
+
+def test_a_program_for_one_number_is_not_taken_for_another(programs):
+    def scale(xp, x, n):
+        return x * float(n)
+
+    def shrink(xp, x, n):
+        return x * (1 / n)
+
+    def run(function, n):
+        return eager.run(operator.call, function, CPU, (np.ones(8, np.float32), n))[0]
+
+    assert [str(run(scale, n)) for n in (0.0, -0.0, np.nan, np.nan)] == [
+        "0.0",
+        "-0.0",
+        "nan",
+        "nan",
+    ]
+    with pytest.raises(ZeroDivisionError):
+        run(shrink, 0.0)
+    assert run(shrink, 2.0) == 0.5 and len(programs()) == 4

@@ -91,12 +91,19 @@ class PureTrace:
 
     def _compute(self, function: Any, operands: Sequence[Any]) -> Any:
         """Arithmetic gives a number whose name is its formula. Anything else is a condition."""
-        value = value_of(function, operands)
+        try:
+            value = value_of(function, operands)
+        except (ArithmeticError, ValueError):
+            self.conditions.append("False")  # This failure says nothing of other numbers.
+            raise
         texts = ", ".join(x.name if type(x) is Number else repr(x) for x in operands)
         text = f"{'' if isinstance(function, type) else 'operator.'}{function.__name__}({texts})"
         if function in _ARITHMETIC:
             return Number(text, value, self._compute)
-        self.conditions.append(f"{text} == {value!r}")
+        if type(value) is float:  # By its digits, since -0.0 equals 0.0 and NaN equals nothing.
+            self.conditions.append(f"repr({text}) == '{value!r}'")
+        else:
+            self.conditions.append(f"{text} == {value!r}")
         return value
 
     def _outputs(self, result: Any) -> Any:

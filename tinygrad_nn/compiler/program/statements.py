@@ -138,6 +138,8 @@ def _supported(name: str, operands: Sequence[Any], dtype: DType) -> bool:
                 return False
             if {x.dtype.char, dtype.char} & {"e"} and {x.dtype.char, dtype.char} - {"e", "f"}:
                 return False
+        elif type(x) is Number and dtype == np.float16:  # Few processors round float64 to it.
+            return False
         elif dtype.kind in "iu":
             value = getattr(x, "value", x)
             if type(value) is float or not np.iinfo(dtype).min <= value <= np.iinfo(dtype).max:
