@@ -199,16 +199,16 @@ def _group_mean(xp: XP, sums: Array, groups: int, shape: Shape) -> Array:
     return xp.copy(xp.broadcast_to(means, grouped.shape)).reshape(sums.shape)
 
 
-def _check_shapes(op: str, x: Tensor, shape: Shape, **tensors: Tensor | None) -> None:
+def check_shapes(op: str, x: Tensor, shape: Shape, **tensors: Tensor | None) -> None:
     for name, tensor in tensors.items():
         if tensor is not None and tensor._array.shape != shape:
             raise ShapeError(
-                f"{op}: an input of shape {tuple(x.shape)} needs a {name} of shape {shape}, not "
-                f"{tuple(tensor.shape)}; check the size that the layer was made with"
+                f"{op}: an input of shape {tuple(x.shape)} needs a {name} of shape {tuple(shape)}, "
+                f"not {tuple(tensor.shape)}; check the size that the layer was made with"
             )
 
 
-def _like(x: Tensor, y: Tensor) -> Tensor:
+def narrowed_like(x: Tensor, y: Tensor) -> Tensor:
     """A float16 model may keep its norms' parameters in float32. Their results stay float16."""
     return cast(y, x._array.dtype) if x._array.dtype in NARROW else y
 
@@ -232,14 +232,14 @@ def batch_norm(
         raise ShapeError(f"batch_norm: expected [batch, channels, ...], not {tuple(input.shape)}")
     running = {"running_mean": running_mean, "running_var": running_var}
     shape = input._array.shape
-    _check_shapes("batch_norm", input, shape[1:2], weight=weight, bias=bias, **running)
+    check_shapes("batch_norm", input, shape[1:2], weight=weight, bias=bias, **running)
     if not training:
         if running_mean is None or running_var is None:
             raise ValueError("batch_norm: outside training it needs running_mean and running_var")
         if mode.grad_enabled:  # A training call may move the statistics before backward runs.
             running_mean, running_var = running_mean.clone(), running_var.clone()
         y = apply(FrozenBatchNorm, input, weight, bias, running_mean, running_var, float(eps))
-        return _like(input, y)
+        return narrowed_like(input, y)
 
     n, xp = shape[0] * math.prod(shape[2:]), input._xp
     if n == 1:
@@ -256,7 +256,7 @@ def batch_norm(
                 raise RuntimeError(f"batch_norm: got tensors on {xp.device} and {average.device}")
             blend = mode.run(_blend, xp, average._array, new._array, share, factor)
             write("batch_norm", average, wrap(blend))
-    return _like(input, y)
+    return narrowed_like(input, y)
 
 
 def layer_norm(
@@ -270,9 +270,9 @@ def layer_norm(
     shape = sizes_of([normalized_shape])
     if not shape or input._array.shape[-len(shape) :] != shape:
         raise ShapeError(f"layer_norm: an input of {tuple(input.shape)} does not end in {shape}")
-    _check_shapes("layer_norm", input, shape, weight=weight, bias=bias)
+    check_shapes("layer_norm", input, shape, weight=weight, bias=bias)
     if len(shape) == 1:
-        return _like(input, apply(LayerNorm, input, weight, bias, float(eps)))
+        return narrowed_like(input, apply(LayerNorm, input, weight, bias, float(eps)))
     flat = [t if t is None else t.flatten() for t in (weight, bias)]
     y = apply(LayerNorm, input.flatten(-len(shape)), *flat, float(eps))
-    return _like(input, y).reshape(input.shape)
+    return narrowed_like(input, y).reshape(input.shape)

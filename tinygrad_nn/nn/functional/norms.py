@@ -9,23 +9,9 @@ from ...arrays.dtypes import finfo
 from ...errors import ShapeError
 from ...ops.apply import apply
 from ...ops.arguments import sizes_of
-from ...ops.norm import GroupNorm, batch_norm
+from ...ops.norm import GroupNorm, batch_norm, check_shapes, narrowed_like
 from ...ops.precision import widened
 from ...tensors.tensor import Tensor
-
-
-def _check_sizes(op: str, x: Tensor, shape: Sequence[int], **tensors: Tensor | None) -> None:
-    for name, tensor in tensors.items():
-        if tensor is not None and tensor.shape != shape:
-            raise ShapeError(
-                f"{op}: an input of shape {tuple(x.shape)} needs a {name} of shape {tuple(shape)}, "
-                f"not {tuple(tensor.shape)}; check the size that the layer was made with"
-            )
-
-
-def _like(x: Tensor, y: Tensor) -> Tensor:
-    """A float16 model may keep its norms' parameters in float32. Their results stay float16."""
-    return y.to(x.dtype) if x.is_floating_point() and x.dtype.itemsize < 4 else y
 
 
 def group_norm(
@@ -41,8 +27,8 @@ def group_norm(
             f"group_norm: expected [batch, channels, ...] with channels that {num_groups} groups "
             f"divide, not {tuple(input.shape)}"
         )
-    _check_sizes("group_norm", input, input.shape[1:2], weight=weight, bias=bias)
-    return _like(input, apply(GroupNorm, input, weight, bias, num_groups, float(eps)))
+    check_shapes("group_norm", input, input.shape[1:2], weight=weight, bias=bias)
+    return narrowed_like(input, apply(GroupNorm, input, weight, bias, num_groups, float(eps)))
 
 
 def instance_norm(
@@ -64,7 +50,7 @@ def instance_norm(
             f"not {tuple(input.shape)}"
         )
     running = {"running_mean": running_mean, "running_var": running_var}
-    _check_sizes("instance_norm", input, input.shape[1:2], weight=weight, bias=bias, **running)
+    check_shapes("instance_norm", input, input.shape[1:2], weight=weight, bias=bias, **running)
     y = group_norm(input, input.size(1), weight, bias, eps)
     for average in running.values():
         if average is not None and input.numel():
@@ -84,8 +70,8 @@ def rms_norm(
     shape = sizes_of([normalized_shape])
     if not shape or input.shape[-len(shape) :] != shape:
         raise ShapeError(f"rms_norm: an input of {tuple(input.shape)} does not end in {shape}")
-    _check_sizes("rms_norm", input, shape, weight=weight)
+    check_shapes("rms_norm", input, shape, weight=weight)
     x = (widened(input) if input.is_floating_point() else input.float()).contiguous()
     power = x.square().mean(tuple(range(-len(shape), 0)), True)
     y = x * (power + (float(finfo(x.dtype).eps) if eps is None else eps)).rsqrt()
-    return _like(input, y if weight is None else y * weight)
+    return narrowed_like(input, y if weight is None else y * weight)
