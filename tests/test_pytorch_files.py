@@ -322,3 +322,8 @@ def test_a_file_can_come_through_a_pipe():
     script = "import tinygrad_nn as tn; print(tn.load('/dev/stdin').tolist())"
     shown = subprocess.check_output([sys.executable, "-c", script], input=as_zip(tensor()))
     assert shown.strip() == b"[0.0, 1.0, 2.0, 3.0]"
+
+
+def test_the_bfloat16_dtype_comes_back_as_its_tensors_do(torch):
+    found = load(written(torch, {"dtype": torch.bfloat16, "x": torch.ones(2).bfloat16()}))
+    assert found["dtype"] is found["x"].dtype is tn.float32

@@ -299,3 +299,8 @@ def test_a_resumed_run_equals_an_unbroken_one_bit_for_bit(path, device):
         part.load_state_dict(state)
     tn.set_rng_state(checkpoint["random"])
     assert exactly(train(*run)) == exactly(unbroken)
+
+
+def test_a_dtype_is_refused_by_the_name_that_users_know(tmp_path):
+    with pytest.raises(TypeError, match=r"'kind' is the dtype torch\.float32.*save its \.name"):
+        tn.save({"kind": tn.float32}, tmp_path / "run.pt")

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from ..arrays.dtypes import FLOATS, as_dtype
+from ..arrays.dtypes import FLOATS, Named, as_dtype
 from ..arrays.namespace import Array
 from ..nn.parameter import Parameter
 from ..tensors.copying import copy_state, is_foreign
@@ -76,6 +76,8 @@ def _encode(
         return node
     value = copy_state(value) if is_foreign(value) else value
     name = ".".join(map(str, path)) if path else "value"
+    if isinstance(value, Named):
+        raise TypeError(f"save: {name!r} is the dtype {value}, which is not data; save its .name")
     if not isinstance(value, Tensor | np.ndarray):
         stateful = hasattr(value, "state_dict")
         fix = "save its state_dict()" if stateful else "use tensors, numbers, text, lists and dicts"

@@ -287,6 +287,7 @@ _NAMES: dict[str, Any] = {
     **{f"builtins.{name}": make for name, make in _FACTORIES.items()},
     **{f"torch.{name}Storage": _StorageClass(dtype) for name, dtype in _STORAGES.items()},
     **{f"torch.{name}": dtypes.named(name) for name in ITEM_SIZES if name != "bfloat16"},
+    "torch.bfloat16": dtypes.named("float32"),  # As the tensors of that dtype become.
     "torch.Tensor": Tensor,
     "numpy.ndarray": np.ndarray,
 }
