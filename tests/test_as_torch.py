@@ -110,18 +110,20 @@ def test_each_name_is_the_same_object_and_compiles():
         from torch import distributions, save
         from torch.utils.data.dataset import Dataset
         assert torch.Tensor is tn.Tensor and Dataset is tn.utils.data.Dataset
+        assert torch.nn.parallel.DataParallel is tn.nn.DataParallel
         assert torchvision is tn.vision and T is tn.vision.transforms and save is tn.save
         assert tn.nn.__spec__.name == "tinygrad_nn.nn" and tn.__version__ != torch.__version__
         assert importlib.util.find_spec("torch") and pickle.loads(pickle.dumps(torch.ones(1))) == 1
         step = torch.compile(lambda x: torch.nn.functional.relu(torch.exp(x)) + torch.rand(1))
         assert len({step(torch.ones(1)).item() for _ in range(3)}) == 3 and step.stats.replays == 2
-        for line in "import torch.jit", "from torch import jit", "from torch.nn import Conv3d":
+        lines = "import torch.jit", "from torch import jit", "from torch.nn import Conv3d"
+        for line in *lines, "from torch.cuda.amp import autocast", "from torch.cuda import amp":
             try:
                 exec(line)
             except ImportError as error:
                 print(error)
     """
-    assert output("-c", script).count("is left out. ") == 3
+    assert output("-c", script).count("is left out. ") == 5
 
 
 def test_libraries_that_look_for_torch_still_work():
@@ -164,8 +166,12 @@ def test_a_name_that_is_left_out_says_what_to_use(where):
 
 
 @pytest.mark.parametrize(
-    "where", [*ADVICE, "nn.init", "nn.utils", "distributions", "linalg", "utils", "backends"]
-)
+    "where",
+    [
+        *ADVICE, "nn.init", "nn.utils", "distributions", "linalg", "utils", "backends", "vision.io",
+        "vision.utils", "vision.transforms.functional",
+    ],
+)  # fmt: skip
 def test_any_other_name_is_said_to_be_left_out_if_pytorch_has_it(where):
     with pytest.raises(AttributeError, match=r"no attribute '_absent'\. If PyTorch has it"):
         namespace(where)._absent  # noqa: B018

@@ -54,7 +54,9 @@ class _Aliases:
             kept = {"__name__": "torch", "__spec__": module.__spec__}
             vars(module).update(vars(tinygrad_nn), **kept, __version__=_Version(version.pytorch))
         else:
-            sys.modules[module.__name__] = importlib.import_module(_ours(module.__name__))
+            ours = sys.modules[module.__name__] = importlib.import_module(_ours(module.__name__))
+            # Python asks `find_spec` for torch.cuda.amp only if it takes torch.cuda for a package.
+            vars(ours).setdefault("__path__", [])
 
 
 def _ours(name: str) -> str:

@@ -23,7 +23,6 @@ ADVICE = {
     },
     "nn": {
         "*3d": "There are at most two spatial axes; fold the third into the batch or channels.",
-        "parallel": "Use distributed, which runs on MPI.",
         "SyncBatchNorm": "Use BatchNorm1d or BatchNorm2d.",
         "modules": "Import the layers from nn itself.",
         "Upsampling*": "Use Upsample.",
@@ -31,6 +30,7 @@ ADVICE = {
         "Lazy*": "Use the plain layer, and give it the size of its input.",
         "Mish": "Use x * tanh(nn.functional.softplus(x)).",
     },
+    "nn.parallel": {"Distributed* data_parallel": "Use distributed, which runs on MPI."},
     "nn.functional": {
         "*3d": "There are at most two spatial axes; fold the third into the batch or channels.",
         "grid_sample affine_grid": "To resize, use interpolate.",
@@ -59,5 +59,6 @@ ADVICE = {
     "vision": {"ops": "There are no detection ops."},
     "vision.datasets": {"[A-Z]*": "Use ImageFolder, or write a Dataset."},
     "vision.transforms": {"[A-Z]*": "Wrap a function of one image in Lambda."},
+    "vision.transforms.v2": {"[A-Z]*": "Wrap a function of one image in Lambda."},
     "vision.models": {"[A-Za-z]*": "The models are alexnet, vgg16, vgg19 and resnet18, 34 and 50."},
 }  # fmt: skip

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from .layers.transformer import *
     from .parallel import *
 else:
-    __getattr__ = on_first_use(__name__, _HOMES)
+    __getattr__ = on_first_use(__name__, _HOMES | {".parallel": "parallel DataParallel"})
     __all__ = ["Module", "Parameter", "functional", "init", "utils"]
     for _part in (activations, basic, containers, layers, losses):
         __all__ += _part.__all__

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from ..errors import on_first_use
 from ..tensors.tensor import Tensor
 from .module import Module
 
@@ -40,3 +41,7 @@ def _on_gpu(x: Any) -> Any:
     if type(x) is dict:
         return {key: _on_gpu(value) for key, value in x.items()}
     return x.cuda() if isinstance(x, Tensor) else x
+
+
+if not TYPE_CHECKING:
+    __getattr__ = on_first_use(__name__, {})

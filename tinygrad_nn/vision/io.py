@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 from enum import Enum
+from typing import TYPE_CHECKING
 
+from ..errors import on_first_use
 from ..tensors.tensor import Tensor
 from .images import open_image
 from .transforms.functional import pil_to_tensor
@@ -41,3 +43,7 @@ def read_image(
 
 
 decode_image = read_image
+
+
+if not TYPE_CHECKING:
+    __getattr__ = on_first_use(__name__, {})

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..arrays.dtypes import uint8
-from ..errors import ShapeError
+from ..errors import ShapeError, on_first_use
 from ..ops.shape import stack
 from ..tensors.tensor import Tensor
 from .transforms.functional import to_pil_image
@@ -66,3 +66,7 @@ def save_image(
     if not grid.is_floating_point() and grid.max() > 1:
         raise TypeError(f"save_image: pixels run from 0 to 1; divide this {grid.dtype} by 255")
     to_pil_image((grid.float() * 255 + 0.5).clamp(0, 255).to(uint8)).save(fp, format)
+
+
+if not TYPE_CHECKING:
+    __getattr__ = on_first_use(__name__, {})

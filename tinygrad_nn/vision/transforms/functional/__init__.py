@@ -1,5 +1,8 @@
 """What the transforms do to one image, with no randomness."""
 
+from typing import TYPE_CHECKING
+
+from ....errors import on_first_use
 from .colour import (
     adjust_brightness,
     adjust_contrast,
@@ -16,3 +19,7 @@ __all__ = [
     "hflip", "vflip", "resize", "rotate", "rgb_to_grayscale", "adjust_brightness",
     "adjust_contrast", "adjust_saturation", "adjust_hue", "InterpolationMode",
 ]  # fmt: skip
+
+
+if not TYPE_CHECKING:
+    __getattr__ = on_first_use(__name__, {})
