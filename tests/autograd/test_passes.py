@@ -326,3 +326,9 @@ def test_a_long_graph_is_freed_without_overflowing_the_stack():
         y = y + 1
     del y
     assert first() is None
+
+
+def test_gradcheck_says_that_the_table_it_prints_has_the_outputs_shape():
+    x = tn.ones(2, dtype=tn.float64, requires_grad=True)
+    with pytest.raises(GradcheckError, match=r"at \(0,\) is, for each entry of that output,"):
+        gradcheck(lambda x: x * x.detach(), x)

@@ -122,6 +122,7 @@ LAYERS = {
     "mean pool": (_layer(nn.AvgPool2d, 2), (1, 1, 4, 4), ["windows"]),
     "batch norm": (_layer(nn.BatchNorm1d, 2), (4, 2), ["mean", "variance", "x_hat"]),
     "layer norm": (_layer(nn.LayerNorm, 3), (2, 3), ["centred", "std", "x_hat"]),
+    "group norm": (_layer(nn.GroupNorm, 2, 4), (1, 4, 2), ["grouped", "variance", "x_hat"]),
     "cross-entropy": (
         lambda x: nn.functional.cross_entropy(x, tn.tensor([0, 2], device=x.device)),
         (2, 3),

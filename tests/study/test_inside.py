@@ -11,6 +11,7 @@ from tests.study.programs import LAYERS, through_time
 from tinygrad_nn import nn, optim, study
 from tinygrad_nn.engine.mode import mode
 from tinygrad_nn.nn import functional as F
+from tinygrad_nn.study.definitions import Opened
 from tinygrad_nn.utils.checkpoint import checkpoint
 
 
@@ -141,3 +142,41 @@ def test_a_network_trains_and_its_page_is_written(tmp_path):
     assert model(x).argmax(1).equal(y)
     study.graph(F.cross_entropy(model(x), y)).save(tmp_path / "page.html")
     assert "feature_maps" in (tmp_path / "page.html").read_text("utf-8")
+
+
+def test_a_long_sequence_opens_at_its_ends_and_keeps_every_size():
+    loss = nn.LSTM(1, 2)(tn.randn(43, 1, 1))[0].sum()
+    data = page_data(study.graph(loss))
+    opened = [int(view["name"].split()[-1]) for view in data["views"] if "time" in view["name"]]
+    assert opened == [*range(1, 21), *range(24, 44)]
+    assert "only the first 20 and the last 20 time steps open" in data["texts"]
+    expected = study.gradient_through_time(loss)
+    assert dict(data["time"]) == {k: pytest.approx(v, rel=1e-3) for k, v in expected.items()}
+
+
+def test_a_page_runs_a_recurrent_layers_definition_once(monkeypatch):
+    loss, runs, definition = nn.RNN(1, 2)(tn.ones(3, 1))[0].sum(), [], Opened._run
+    monkeypatch.setattr(Opened, "_run", lambda *args: runs.append(1) or definition(*args))
+    study.graph(loss)
+    assert runs == [1]
+
+
+def test_a_rule_says_what_its_letters_mean():
+    x = tn.randn(3, 2)
+    texts = page_data(study.graph(nn.LSTM(2, 2)(x)[0].sum()))["texts"]
+    assert any("a = W·x + b" in text and "four blocks" in text for text in texts)
+    texts = page_data(study.graph(nn.BatchNorm1d(2).eval()(x).sum()))["texts"]
+    assert any("σ = √(variance + eps)" in text for text in texts)
+    texts = page_data(study.graph(nn.GroupNorm(1, 2)(x).sum()))["texts"]
+    assert any("dx = (h - mean(h)" in text for text in texts)
+
+
+def test_an_index_reads_as_it_was_written():
+    x = tn.ones(2, 4, 4, requires_grad=True)
+    assert "index=[:, 1:4:2, :3" in str(study.explain(x[:, 1:4:2, :3].sum()))
+
+
+def test_a_nameless_constant_in_a_definition_is_called_after_its_use():
+    x = tn.randn(3, 2, requires_grad=True)
+    loss = F.scaled_dot_product_attention(x, x, x, is_causal=True).sum()
+    assert "mask=MaskedFill.mask" in str(study.explain(loss, expand=True))

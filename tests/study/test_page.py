@@ -222,6 +222,29 @@ def test_an_inputs_cell_adds_up_to_its_gradient_and_the_definition_agrees(show, 
     assert status(page) == outside
 
 
+def test_a_column_stands_upright_and_a_grid_names_the_axes_that_it_shows(show):
+    layer, x = nn.RNN(1, 2), tn.randn(3, 1, 1, requires_grad=True)
+    with study.record():
+        y = layer(x)[0]
+    page = show(study.graph(y.sum()).html())
+    press(page, "End")
+    weight = page.locator('figure[data-name="layer.weight_ih_l0"] .pane.value tr')
+    assert [row.locator("td").count() for row in weight.all()] == [1, 1]
+    assert page.text_content('figure[data-name="y"] caption') == "[:, 0, :]"
+    assert page.locator("#figures").bounding_box()["y"] < page.locator("#time").bounding_box()["y"]
+    fill = page.locator(".opens rect").evaluate("rect => getComputedStyle(rect).fill")
+    assert fill == "rgb(243, 239, 255)"  # Still purple, though the current card's border is not.
+
+
+def test_the_working_says_when_its_parts_cancel(show):
+    x = tn.tensor([1.0, 2, 4], requires_grad=True)
+    for weights, cancels in ((tn.ones(3), True), (tn.tensor([1.0, 0, 0]), False)):
+        page = show(study.graph(nn.functional.layer_norm(x, [3]), weights).html())
+        press(page, "End")
+        cells(page, "x", "grad").first.click()
+        assert ("cancel" in page.text_content("#working")) == cancels
+
+
 def test_the_charts_show_each_time_step_and_the_memory_at_each_step(show):
     page = show(study.graph(programs.through_time(nn.LSTM)).html())
     page.click("[data-tab=sizes]")

@@ -84,9 +84,11 @@ def gradcheck(
                 for j, table in zip(varied, tables[row])
                 if j != i and not close(table._read("gradcheck"), true[j][row])
             }
+            each = ", for each entry of that output," if y.ndim else ""
             raise GradcheckError(
                 f"the derivative of output {row} with respect to {_argument(func, i)} at {place} "
-                f"is\n{found[..., *place]}\nbut finite differences give\n{expected[..., *place]}\n"
+                f"is{each}\n{found[..., *place]}\n"
+                f"but finite differences give\n{expected[..., *place]}\n"
                 f"Likely mistake: {likely_mistake(found, expected, y.ndim, others, close)}"
             )
     return True

@@ -142,6 +142,14 @@ def arrays_in(x: Any) -> list[Array]:
     return [x] if type(x) in NAMESPACES else []
 
 
+def _subscript(part: Any) -> str:
+    """A part of an index, as it is written between brackets."""
+    if type(part) is not slice:
+        return "..." if part is ... else repr(part)
+    ends = ("" if end is None else str(end) for end in (part.start, part.stop))
+    return ":".join(ends) + ("" if part.step in (None, 1) else f":{part.step}")
+
+
 def sketch_argument(x: Any) -> Sketch | str:
     """A sketch of a tensor or an array. Anything else, such as an axis, becomes text."""
     if isinstance(x, TensorState) or type(x) in NAMESPACES:
@@ -149,4 +157,6 @@ def sketch_argument(x: Any) -> Sketch | str:
     if isinstance(x, list) and (arrays := arrays_in(x)):
         return f"{len(arrays)} arrays"
     text = _number(x) if isinstance(x, int | float | np.generic) else repr(x)
+    if type(x) is tuple and any(part is ... or type(part) is slice for part in x):
+        text = f"[{', '.join(map(_subscript, x))}]"
     return text if len(text) <= 80 else text[:79] + "…"

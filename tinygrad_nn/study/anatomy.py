@@ -12,7 +12,22 @@ from typing import Any, NamedTuple
 from ..autograd.function import FunctionNode
 from ..engine.graph import Node
 from ..ops.apply import OpNode
+from ..ops.norm import LayerNorm
 from ..ops.recurrent import CELLS, Recurrence
+
+# What a docstring takes for granted from its file, which the reader of a page does not have.
+_SYMBOLS = {
+    "Recurrence": "At each step a = W·x + b and u = U·h + b', where b is b_ih and b' is b_hh. "
+    "h' and c' are the new state, and dh is the gradient of h.",
+    "LSTM": "The rows of W, U, b and b' are in four blocks: the input gate i, the forget gate f, "
+    "the candidate g and the output gate o. A sigmoid's slope is σ·(1 - σ), and that of a tanh is "
+    "1 - tanh².",
+    "GRU": "The rows of W, U, b and b' are in three blocks: the reset gate r, the update gate z "
+    "and the candidate n.",
+    "FrozenBatchNorm": "g is the gradient of y, σ = √(variance + eps) and x̂ = (x - mean) / σ. "
+    "Sums are over all axes of x[n, c, ...] but c.",
+    "GroupNorm": f"\nLayerNorm: {inspect.cleandoc(LayerNorm.__doc__ or '')}",
+}
 
 
 class Texts(NamedTuple):
@@ -74,12 +89,18 @@ def dissect(node: Node) -> Anatomy:
 def _texts(classes: tuple[Any, ...], rules: tuple[Callable[..., Any], ...]) -> Texts:
     """Of an op and, if it is recurrent, of its cell."""
     docs = [_reflowed(each.__doc__ or "") for each in classes]
+    symbols = [_SYMBOLS.get(each.__name__, "") * _is_ours(each) for each in classes]
     return Texts(
         "\n".join(doc.split("\n\n")[0] for doc in docs),
-        "\n\n".join(docs),
+        "\n\n".join(f"{doc}\n{more}".rstrip() for doc, more in zip(docs, symbols)),
         "\n".join(_source(each.forward) for each in classes),
         "\n".join(map(_source, rules)),
     )
+
+
+def _is_ours(kind: type) -> bool:
+    """A user's Function may have the name of an op."""
+    return kind.__module__.startswith("tinygrad_nn.")
 
 
 def _reflowed(doc: str) -> str:

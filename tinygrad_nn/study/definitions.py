@@ -57,11 +57,12 @@ class Opened(Hook):
         self.variables: dict[Node, str] = {}
         self.blocks: dict[int, Block] = {}
         self.inputs: dict[str, Any] = {}
+        self.previous: list[FrameType] = []  # The frames of the op before.
         hooks, mode.hooks = mode.hooks, ()  # This is no work of the user's.
         try:
             outputs = self._run(node)
         finally:
-            mode.hooks = hooks
+            mode.hooks, self.previous = hooks, []
         self.seeds = []
         for i, y in enumerate(outputs):
             if i in grads and y._node is not None:
@@ -109,12 +110,15 @@ class Opened(Hook):
 
     def forward(self, name: str, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
         frames = self._frames()
-        if not frames:  # A cast to or from float16, round the definition.
+        if is_cast := not frames:  # To or from float16, round the definition.
             frames = [sys._getframe(2)]
         in_loop = not line_of(frames[0]).code.startswith("return")
         t = variables(frames[0]).get("t")
         time = t + 1 if in_loop and type(t) is int else 0
-        names, nodes = self._names(frames, time), [y._node for y in outputs if y._node]
+        # A helper that has returned since the op before may have named that op's result.
+        returned = [frame for frame in self.previous if frame not in frames]
+        names, self.previous = self._names(frames + returned, time), [] if is_cast else frames
+        nodes = [y._node for y in outputs if y._node]
         self.times |= dict.fromkeys(nodes, time)
         if self.room is None or not nodes:
             return

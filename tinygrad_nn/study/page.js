@@ -210,7 +210,7 @@ function showStep() {
   const card = view.cards[selected];
   const backward = time >= 0;
   const hidden = backward ? ["formula", "forward"] : ["rule", "code", "parts", "inside"];
-  const isAbove = (name) => ["line", "module", "ops", "formula", "rule"].includes(name);
+  const isAbove = (name) => ["line", "module", "ops", "closed", "formula", "rule"].includes(name);
   const rows = (above) =>
     card.rows
       .filter(([name]) => !hidden.includes(name) && isAbove(name) === above)

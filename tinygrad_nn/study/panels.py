@@ -17,6 +17,7 @@ from .records import OpRecord, PassRecord, Quantity
 
 NUMBERS = 300_000  # The most that a page holds. Tensors past that show only their statistics.
 FIGURES = 12  # The most inputs or outputs that one card's panel draws.
+ENDS = 20  # How many time steps open at each end of a long sequence. They are all alike.
 
 
 def _packed(values: Array, dtype: str) -> str:
@@ -79,16 +80,19 @@ class Panels:
         }
 
     def _view(self, view: View, trace: PassRecord, name: str) -> dict[str, Any]:
-        cards = [self._card(card, trace) for card in view.cards]
+        times = [card for card in view.cards if _is_time_step(card)]
+        middle = set(times[ENDS:-ENDS])
+        cards = [self._card(card, trace, card in middle) for card in view.cards]
         return {"name": name, "pass": self._passes[trace], "svg": svg(view), "cards": cards}
 
-    def _card(self, card: Card, trace: PassRecord) -> dict[str, Any]:
+    def _card(self, card: Card, trace: PassRecord, closed: bool) -> dict[str, Any]:
         steps = card.steps
+        why = f"only the first {ENDS} and the last {ENDS} time steps open" if closed else ""
         data: dict[str, Any] = {
             "title": step_title(steps[0]) if len(steps) == 1 else heading(card),
             "rows": [
                 (label, self._texts.setdefault(text, len(self._texts)))
-                for label, text in _rows(card)
+                for label, text in [*_rows(card), ("closed", why)]
                 if text
             ],
             "gives": [self._tensor(y) for y in card.outputs],
@@ -106,6 +110,8 @@ class Panels:
             ]
         if len(layers := [step for step in steps if step.through_time]) == 1:
             data["time"] = _series(layers[0].through_time)
+        if closed:
+            return data
         if card.kind == "box":
             inner = View(trace.loss, steps, card.path, 0 if trace.prefix else None)
             opened = inner, trace, card.path[-1].name or card.path[-1].kind
@@ -146,7 +152,8 @@ class Panels:
             here = f"part from this {'step' if first == last else 'box'}"
             gradients = {here: own[0].fitted} if len(own) == 1 and own[0] is not x.parts[0] else {}
             gradients[f"gradient, {so_far}"] = own[-1].total
-            note = f"{x.parts.index(own[-1]) + 1} of its {len(x.parts)} parts are in"
+            count = x.parts.index(own[-1]) + 1
+            note = f"{count} of its {len(x.parts)} parts {'are' if count > 1 else 'is'} in"
         if len(own) == 1 and own[0].returned.shape != x.shape:
             copies = f"it was broadcast to {own[0].returned.shape}, so its copies' parts are summed"
             note = f"{note}; {copies}" if note else copies
@@ -161,6 +168,10 @@ def _tensor(x: Quantity) -> dict[str, Any]:
 
 def _series(sizes: dict[str, list[float]]) -> list[Any]:
     return [(name, list(map(_finite, each))) for name, each in sizes.items()]
+
+
+def _is_time_step(card: Card) -> bool:
+    return card.kind == "box" and isinstance(card.path[-1], Block) and not card.path[-1].kind
 
 
 def _inputs(card: Card) -> list[Quantity]:

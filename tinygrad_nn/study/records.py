@@ -177,7 +177,8 @@ def _step(
             name_then, depth = note.constants.get(i, ("", 0))
             name_now, _ = names.get(id(anatomy.inputs.get(i)), ("", None))
             name, calls = name_then or name_now, note.calls[:depth]
-            spare = "" if prefix else parameter  # A definition may mean something else by it.
+            # A definition may mean something else by the parameter's bare name.
+            spare = f"{node.name}.{parameter}" if prefix else parameter
             step.inputs[parameter] = Quantity("constant", name, seen.shape, seen, calls, spare)
         elif seen != "None":
             step.inputs[parameter] = seen

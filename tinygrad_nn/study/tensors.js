@@ -57,11 +57,15 @@ class Figure {
     this.axes = range(this.shape.length).filter((axis) => this.shape[axis] > 1).slice(-2);
     this.outer = this.shape.map((side, axis) => (this.axes.includes(axis) ? 1 : side));
     this.size = product(this.axes.map((axis) => this.shape[axis]));
-    this.wraps = this.axes.length === 1 && this.size > 8; // A long vector goes on several rows.
-    this.columns = this.wraps ? (this.size > 128 ? 64 : 8) : (this.shape[this.axes.at(-1)] ?? 1);
+    const isColumn = this.axes.length === 1 && this.shape.at(-1) === 1 && this.size <= 16;
+    this.wraps = this.axes.length === 1 && this.size > 8 && !isColumn; // Onto several rows.
+    const across = isColumn ? 1 : (this.shape[this.axes.at(-1)] ?? 1);
+    this.columns = this.wraps ? (this.size > 128 ? 64 : 8) : across;
     this.rows = Math.ceil(this.size / this.columns);
     this.slices = product(this.outer);
     this.picks = this.slices > 8 || (this.slices > 1 && this.slices * this.size > 40);
+    const skipsAxes = this.shape.length > 2 && this.axes[0] < this.shape.length - 2;
+    this.namesSlices = !this.picks && (this.slices > 1 || skipsAxes);
     this.slice = 0;
     this.body = element("div", "");
     const note = backward && spec.note ? [element("span", "note", ` ${spec.note}`)] : [];
@@ -146,7 +150,7 @@ class Figure {
 
   grid(kind, values, top, slice) {
     const table = element("table", "");
-    if (this.slices > 1 && !this.picks) table.append(element("caption", "", this.sliceName(slice)));
+    if (this.namesSlices) table.append(element("caption", "", this.sliceName(slice)));
     const head = (text) => element("th", "", text);
     const labelsRows = this.rows > 1;
     if (this.columns > 1) {
@@ -194,7 +198,7 @@ class Figure {
       canvas.title = `${this.cellName(cellAt(event))} = ${format(values[cellAt(event)])}`;
     };
     canvas.onclick = (event) => this.onClick(this, cellAt(event));
-    const caption = this.slices > 1 && !this.picks ? [element("div", "note", this.sliceName(slice))] : [];
+    const caption = this.namesSlices ? [element("div", "note", this.sliceName(slice))] : [];
     return element("div", "", ...caption, canvas);
   }
 
@@ -287,11 +291,15 @@ function working(figure, cell, isOutput, terms, backward) {
   );
   if (terms.length > LISTED) rows.push(row("td", `and ${terms.length - LISTED} more`));
   const count = `${terms.length} cell${terms.length > 1 ? "s" : ""}`;
-  const total = format(terms.reduce((sum, { slope, grad }) => sum + slope * grad, 0));
+  const total = terms.reduce((sum, { slope, grad }) => sum + slope * grad, 0);
+  const cancels = terms.some(({ slope, grad }) => Math.abs(total) < 1e-3 * Math.abs(slope * grad));
   const sentence = isOutput
     ? [`Its gradient reaches ${count}. A slope is ∂${name} / ∂cell.`]
     : [`It moves ${count}. A slope is ∂cell / ∂${name}.`];
-  if (multiplies && !isOutput) sentence.push(" The parts add up to ", element("strong", "grad", total), ".");
+  if (multiplies && !isOutput) {
+    sentence.push(" The parts add up to ", element("strong", "grad", format(total)), ".");
+    if (cancels) sentence.push(" They all but cancel, so rounding may change the digits that are left.");
+  }
   const heads = row("th", "cell", "slope", "× incoming", "= part");
   return [element("p", "", ...sentence), element("table", "", heads, ...rows)];
 }

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..autograd.sketch import Sketch
+from ..engine.graph import Node
 from ..engine.pending import ancestors
 from ..ops.apply import OpNode
 from ..tensors.backward import differentiate, seed
@@ -54,13 +55,13 @@ def trace(
     names.setdefault(id(start[0]), ("loss", loss))
 
     passes, room = [PassRecord([start], names)], max_nodes // 2 - len(nodes)
-    for step, (node, grads) in passes[0].heavy.items():
-        if time and node.name == "Recurrence" and len(node.saved["x"]) > 1:
-            step.through_time = _through_time(node, grads)
     for each in passes if expand else ():  # The list grows, so a definition's own ops open too.
         for step, (node, grads) in each.heavy.items():
             room -= _open(step, node, grads, room)
             passes += [step.inside] if step.inside else []
+    for step, (node, grads) in passes[0].heavy.items():
+        if time and _has_time_steps(node) and not step.inside:
+            step.through_time = _through_time(node, grads)
     if slopes:
         _find_slopes(passes)
     for each in passes:
@@ -79,6 +80,9 @@ def _open(step: OpRecord, node: OpNode, grads: Mapping[int, Any], room: int) -> 
         step.closed = "there are too many ops; use fewer layers or time steps, or raise max_nodes"
         return room
     step.inside = PassRecord(opened.seeds, {}, f"{step.label}.")
+    if _has_time_steps(node):
+        inner = step.inside.quantities.items()
+        step.through_time = _state_sizes(opened, {n: x.grad for n, x in inner if x.grad})
     outside = (step.inputs.get(parameter) for parameter in node.op.parameters)
     pairs = zip(opened.inputs, outside)
     step.aliases = {name: x.name for name, x in pairs if x and not isinstance(x, str)}
@@ -107,14 +111,26 @@ def _group_by_variable(steps: list[OpRecord]) -> None:
                 step.calls += (block,)
 
 
+def _has_time_steps(node: OpNode) -> bool:
+    return node.name == "Recurrence" and len(node.saved["x"]) > 1
+
+
+def _states(opened: Opened) -> dict[Node, str]:
+    return {each: name for each, name in opened.variables.items() if name in ("h", "c")}
+
+
 def _through_time(node: OpNode, grads: Mapping[int, Any]) -> dict[str, list[float]]:
-    """The size of the gradient of h, and of an LSTM's c, at each time step."""
+    """For a layer that is not opened, so that nothing else inside it need be kept."""
     opened = Opened(node, grads)
-    states = {each: name for each, name in opened.variables.items() if name in ("h", "c")}
-    found = differentiate(opened.seeds, set(states), False, False)
+    found = differentiate(opened.seeds, set(_states(opened)), False, False)
+    return _state_sizes(opened, {state: Sketch(grad) for state, grad in found.items()})
+
+
+def _state_sizes(opened: Opened, grads: Mapping[Node, Sketch]) -> dict[str, list[float]]:
+    """The size of the gradient of h, and of an LSTM's c, at each time step."""
     sizes: dict[str, list[float]] = {}
-    for state, name in states.items():
-        sizes.setdefault(name, []).append(Sketch(found[state]).size if state in found else 0.0)
+    for state, name in _states(opened).items():
+        sizes.setdefault(name, []).append(grads[state].size if state in grads else 0.0)
     return dict(sorted(sizes.items(), reverse=True))
 
 
