@@ -511,6 +511,35 @@ EAGER = {
         """,
         "cycle_momentum=False",
     ),
+    "a schedule's formula": (
+        changing(
+            "s = optim.lr_scheduler.CosineAnnealingWarmRestarts(opt, 5)",
+            "s.get_lr()[0]",
+            "s.step()",
+        ),
+        "get_lr",
+    ),
+    "a later schedule that assigns": (
+        """
+        from tinygrad_nn.optim.lr_scheduler import LinearLR, SequentialLR
+        class Decay(LinearLR):
+            def get_lr(self):
+                opt.param_groups[0]["weight_decay"] = self.last_epoch
+                return super().get_lr()
+        s = SequentialLR(opt, [LinearLR(opt), Decay(opt)], [5])
+        def step(x): return s.step(), train(x)
+        """,
+        "Decay.get_lr assigns",
+    ),
+    "a later schedule that reads a gradient": (
+        """
+        from tinygrad_nn.optim.lr_scheduler import LambdaLR, LinearLR, SequentialLR
+        def factor(epoch): return model[0].bias.grad.norm().item() if epoch else 1
+        s = SequentialLR(opt, [LinearLR(opt), LambdaLR(opt, factor)], [5])
+        def step(x): return train(x), s.step()
+        """,
+        "reads a gradient",
+    ),
     "the place in a cycle": (
         "s = optim.lr_scheduler.CosineAnnealingWarmRestarts(opt, 5)\n"
         "def step(x): return s.step(), x * s.T_cur",
@@ -767,20 +796,6 @@ def test_a_schedule_that_changes_the_model_in_a_replay_is_an_error():
     with pytest.raises(RuntimeError, match=r"changed model\.training in the middle"):
         for _ in range(5):
             step(tn.ones(1))
-
-
-def test_a_schedule_whose_turn_comes_later_cannot_change_a_setting_unseen():
-    script = """
-        from tinygrad_nn.optim.lr_scheduler import LinearLR, SequentialLR
-        class Decay(LinearLR):
-            def get_lr(self):
-                opt.param_groups[0]["weight_decay"] = self.last_epoch
-                return super().get_lr()
-        s = SequentialLR(opt, [LinearLR(opt), Decay(opt)], [5])
-        def step(x): return s.step(), train(x)
-    """
-    with pytest.raises(RuntimeError, match=r"a schedule changed .*weight_decay"):
-        run(script, compiled=True)
 
 
 def test_a_tensor_rate_that_the_step_writes_takes_effect_at_once(fuse, must_replay):

@@ -35,7 +35,7 @@ _NOT_REPLAYABLE = {
     "Generator.__init__", "Generator.manual_seed", "Generator.set_state", "Generator.stream",
     "Generator.initial_seed", "Optimizer.state_dict", "Optimizer.load_state_dict",
     "Optimizer.__repr__", "LRScheduler.state_dict", "LRScheduler.load_state_dict",
-    "LRScheduler._rates", "LambdaLR.get_lr", "ReduceLROnPlateau.step", "set_printoptions",
+    "LRScheduler._rates", "ReduceLROnPlateau.step", "set_printoptions",
     "get_float32_matmul_precision", "set_float32_matmul_precision",
 }  # fmt: skip
 
@@ -132,7 +132,7 @@ class Follower:
         if known.is_ours(module):
             self.ours[id(code)] = code
             allowed = module.startswith(_REPLAYABLE) or module == known.PACKAGE
-            if not allowed or code.co_qualname in _NOT_REPLAYABLE:
+            if not allowed or code.co_qualname in _NOT_REPLAYABLE or code.co_name == "get_lr":
                 self.refuse(f"it calls {code.co_qualname}")
             self.reach.name(("call", code.co_name))
             self.reach.search()

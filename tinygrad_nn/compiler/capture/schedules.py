@@ -25,12 +25,27 @@ def schedules_in(scheduler: Any) -> list[Any]:
     return [scheduler, *(y for x in getattr(scheduler, "_schedulers", ()) for y in schedules_in(x))]
 
 
-def unsafe_code(frame: types.FrameType) -> str | None:
+def unsafe_later(scheduler: Any) -> list[str | None]:
+    """`unsafe_code` for each function of a user's in a schedule that may not have run yet."""
+    found = []
+    for x in (scheduler.step, scheduler.get_lr, *getattr(scheduler, "lr_lambdas", ())):
+        x = getattr(x, "func", x)
+        x = x if inspect.isroutine(x) else x.__call__
+        function = getattr(x, "__func__", x)
+        if type(function) is types.FunctionType and _is_users(function):
+            own = {**_closure(function), "self": getattr(x, "__self__", None)}
+            found.append(unsafe_code(function.__code__, function.__globals__, own))
+    return found
+
+
+def unsafe_code(
+    code: types.CodeType, outer: Mapping[str, Any], own: Mapping[str, Any]
+) -> str | None:
     """The name of a function that this one may call, on any branch, and that does such things."""
-    owner = frame.f_locals.get("self")
+    owner = own.get("self")
     methods = {name: x for kind in type(owner).__mro__[::-1] for name, x in vars(kind).items()}
     waiting: list[tuple[types.CodeType, Mapping[str, Any]]] = []
-    waiting.append((frame.f_code, {**methods, **frame.f_globals, **frame.f_locals}))
+    waiting.append((code, {**methods, **outer, **own}))
     seen = set()
     while waiting:
         code, scope = waiting.pop()

@@ -29,7 +29,7 @@ from ...tensors.tensor import Tensor
 from ..program.steps import Buffer, Number, Opaque, leaves, mapped, value_of
 from .follow import Follower, is_users
 from .reach import SCHEDULE_POSITION, Reach
-from .schedules import checked, schedules_in, unsafe_code
+from .schedules import checked, schedules_in, unsafe_code, unsafe_later
 from .tracer import Tracer, Tracing
 
 T = TypeVar("T")
@@ -215,7 +215,7 @@ class Trace(Hook):
 
         def note(frame: types.FrameType, event: str, arg: Any) -> None:
             if is_users(frame):
-                users_code.append(unsafe_code(frame))
+                users_code.append(unsafe_code(frame.f_code, frame.f_globals, frame.f_locals))
 
         sys.settrace(None)  # What this call reads is read again on each replay.
         mode.run, mode.hooks, hooks = self.run_eagerly, (), mode.hooks
@@ -223,6 +223,8 @@ class Trace(Hook):
             owner = getattr(function, "__self__", default_generator)
             if owner is not default_generator:
                 self._check_owner(owner)
+                for chained in schedules_in(owner)[1:]:
+                    users_code += unsafe_later(chained)
             sys.settrace(note)
             result = function(*args)
         finally:
@@ -243,8 +245,7 @@ class Trace(Hook):
             )
 
         results = mapped(live, result)
-        unforeseen = users_code or schedules_in(owner)[1:]
-        call = checked(function, self.reach.guards) if unforeseen else function
+        call = checked(function, self.reach.guards) if users_code else function
         step = tracing.add_step("host", (call, *map(Opaque, _parameters(function), args)))
         step.in_order = owner is not default_generator  # It may read a tensor, as a rate can be.
         step.results = mapped(lambda x: x.ref if type(x) is Tracer else x, results)
@@ -269,6 +270,7 @@ class Trace(Hook):
             self.advanced += [(group, "lr") for group in groups]
             for table in map(vars, schedules_in(owner)):
                 self.advanced += [(table, name) for name in SCHEDULE_POSITION]
+                self.reach.item(table, "cycle_momentum", "cycle_momentum")
                 if table.get("cycle_momentum"):
                     self.refuse("its schedule changes the momentum; pass cycle_momentum=False")
         # A setting that is changed for this call and then put back would not be on a replay.
