@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 import tinygrad_nn as tn
-from tests.compiler.compare import assert_same, replay_and_compare
+from tests.compiler.compare import assert_same, replay_and_compare, with_gradients
 from tinygrad_nn import nn, optim
+from tinygrad_nn.engine.mode import Kernels
 from tinygrad_nn.nn import functional as F
+from tinygrad_nn.testing import to_tensor
 
 pytest.importorskip("llvmlite")
 pytestmark = pytest.mark.usefixtures("must_replay")
@@ -60,6 +62,24 @@ LARGE = {
     "a large kernel": (F.conv2d, uniform(2, 90, 6, 7), uniform(85, 90, 3, 3)),
     "an RGB image": (lambda x: (x.movedim(1, 3).contiguous() * 2).amax(3), uniform(9, 3, 20, 21)),
     "pooling": (lambda x: F.max_pool2d(x, 3, 2, 1), uniform(5, 19, 21, 23)),
+    "rows by a negative index": (lambda x, i: x[i - 40], uniform(80, 43), integers(80, 900)),
+    "columns": (lambda x, i: x.index_select(1, i), uniform(40, 90, 3), integers(90, 700)),
+    "rows with gaps": (lambda x, i: x[i], uniform(50, 9, 30).T, integers(30, 20, 7)),
+    "gather": (lambda x, i: x.gather(1, i), uniform(301, 70), integers(70, 301, 150)),
+    "many terms in few places": (
+        lambda x, i, y: x.index_add(0, i, y),
+        uniform(3),
+        integers(3, 40_000),
+        uniform(40_000),
+    ),
+    "scatter": (
+        lambda x, i, y: x.scatter(0, i, y),
+        uniform(400, 90),
+        np.argsort(uniform(400, 90), 0)[:300],
+        uniform(300, 90),
+    ),
+    "a long transposed factor": (product, uniform(700, 155).T, uniform(700, 70)),
+    "few rows by a weight": (F.linear, uniform(7, 300), uniform(211, 300), uniform(211)),
     "rows": (lambda i, w: F.embedding(i, w), integers(50, 301, 3), uniform(50, 75)),
 }
 
@@ -68,6 +88,27 @@ LARGE = {
 def test_a_large_case_equals_eager(name):
     function, *arrays = LARGE[name]
     assert replay_and_compare(function, arrays, True).replays == 2
+
+
+@pytest.mark.parametrize("name", LARGE)
+def test_a_large_case_is_the_same_on_eager_kernels_as_on_numpy(name, monkeypatch):
+    def results():
+        tensors = [to_tensor(x, tn.float32) for x in LARGE[name][1:]]
+        return with_gradients(LARGE[name][0])(*tensors), [x.grad for x in tensors]
+
+    found = results()
+    monkeypatch.setattr(Kernels, "least_size", np.inf)
+    assert_same(found, results())
+
+
+@pytest.mark.parametrize("bad", [-401, 400])
+def test_a_bad_index_is_refused_before_a_kernel_uses_it(bad):
+    x, index = tn.zeros(400, 100), tn.tensor([3] * 99 + [bad])
+    with pytest.raises(IndexError, match=f"index {bad} is out of bounds for axis 0 with size 400"):
+        x[index]
+    with pytest.raises(IndexError):
+        x[index] = 1.0
+    assert not x.any()
 
 
 @pytest.mark.parametrize(

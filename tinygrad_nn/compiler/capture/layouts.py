@@ -11,7 +11,7 @@ from ...arrays.dtypes import DType
 from ...arrays.namespace import Array
 from ...arrays.primitives import PRIMITIVES
 
-_NO_RESULT = {"add_product", "add_rows", "check_range", "for_each", "update_rows"}
+_NO_RESULT = {"add_at", "put", "add_product", "add_rows", "check_range", "for_each", "update_rows"}
 
 
 def result_like(name: str, *args: Any, out: Array | None = None, **options: Any) -> Any:
@@ -84,8 +84,18 @@ def _concatenate(parts: list[Array], axis: int) -> Array:
     return np.empty_like(parts[0], np.result_type(*parts), shape=shape)
 
 
+def indexed_shape(shape: tuple[int, ...], index: Any) -> tuple[int, ...]:
+    """That of x[index], for full slices and then integer arrays."""
+    slices = sum(type(part) is slice for part in index)
+    if len(index) > len(shape) or any(type(part) is slice for part in index[slices:]):
+        raise NotImplementedError("an index")
+    picked = np.broadcast_shapes(*(part.shape for part in index[slices:]))
+    return *shape[:slices], *picked, *shape[len(index) :]
+
+
 _SHAPES: dict[str, Any] = {
     **dict.fromkeys(("sum", "max", "min"), _reduction),
+    "take": lambda x, index: np.empty(indexed_shape(x.shape, index), x.dtype),
     "matmul": _matmul,
     "window_products": _window_products,
     "concatenate": _concatenate,

@@ -205,6 +205,14 @@ class Tracing(Namespace):
         buffer = Buffer("", kind, value.shape, value.strides, value.dtype)
         return Tracer(self, value, buffer.whole())
 
+    def stand_in(self, ref: Any) -> Any:
+        """A Tracer for a view in another trace. It is on memory that is never touched."""
+        if type(ref) is not Ref:
+            return ref
+        reach = sum(abs(stride) * (n - 1) for n, stride in zip(ref.shape, ref.strides))
+        memory = np.empty(2 * reach + ref.dtype.itemsize, np.uint8)
+        return Tracer(self, np.ndarray(ref.shape, ref.dtype, memory, reach, ref.strides), ref)
+
     # Recording.
 
     def add_step(self, name: str, args: Any, **fields: Any) -> Step:

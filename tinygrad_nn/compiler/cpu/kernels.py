@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from ...arrays.dtypes import DType
 from . import lanes as v
 from .lanes import Lanes, float32, float64
 from .machine import LANES
@@ -170,6 +171,32 @@ def add_rows(itemsize: int) -> Kernel:
                 term = v.cast(dtype, v.multiply(weight, v.load(float32, source + 4 * j, width - j)))
                 place = out + itemsize * j
                 v.store(v.add(v.load(dtype, place, width - j), term), place, width - j)
+
+    return kernel
+
+
+def move_rows(name: str, dtype: DType, single: bool) -> Kernel:
+    """`take`, `put` or `add_at`, of rows or of `single` values.
+
+    The table: x, each row's offset in it, the other rows and their stride, their number and width.
+    """
+
+    def kernel(t: Word) -> None:
+        width = t[5]
+        for i in loop(0, t[4]):
+            ends = t[0] + t[1][i], t[2] + i * t[3]
+            source, target = ends if name == "take" else ends[::-1]
+            if single:
+                value = v.spread(dtype, source)
+                value = v.add(value, v.spread(dtype, target)) if name == "add_at" else value
+                v.scatter(value, target, width, 1)
+                continue
+            for j in loop(0, width, LANES):
+                at, count = dtype.itemsize * j, width - j
+                value = v.load(dtype, source + at, count)
+                if name == "add_at":
+                    value = v.add(value, v.load(dtype, target + at, count))
+                v.store(value, target + at, count)
 
     return kernel
 

@@ -10,7 +10,7 @@ from ...backends import threads
 from ..program.schedule import Schedule
 from ..program.statements import REDUCTIONS, Statement, statement_of
 from ..program.steps import Buffer, Ref, Step, leaves
-from . import rows, winograd
+from . import indexing, rows, winograd
 from .codegen import Kernel
 from .launch import Address, Launch, temporary
 from .machine import HAS_FLOAT16, LANES, THREADS
@@ -41,6 +41,7 @@ class Lowering(Schedule):
             self._add_winograd(step)
             or self.products.add(step)
             or rows.add(self, step)
+            or indexing.add(self, step)
             or self._add_repeat(step)
         ):
             self.leave(step)
@@ -98,6 +99,8 @@ class Lowering(Schedule):
         return True
 
     def lowered(self, steps: list[Step]) -> list[Step | Launch]:
+        factors = (step.args[1] for step in steps if step.name == "matmul")
+        self.products.uses.update((x.buffer, x.strides) for x in factors)
         for step in steps:
             self.add(step)
         return self.finish(lambda loop, needed: Kernel(loop, needed, self.threads).launch())

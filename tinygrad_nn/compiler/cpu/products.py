@@ -6,6 +6,7 @@ float64, and all of them where `machine.OWN_PRODUCTS` says so.
 
 from __future__ import annotations
 
+import collections
 import functools
 import math
 from collections.abc import Iterator
@@ -56,6 +57,10 @@ def _suitable(*refs: Ref) -> bool:
 def _permuted(x: Ref, axes: list[int]) -> Ref:
     shape, strides = (tuple(sizes[axis] for axis in axes) for sizes in (x.shape, x.strides))
     return replace(x, shape=shape, strides=strides)
+
+
+def _t(x: Ref) -> Ref:
+    return _permuted(x, [1, 0])
 
 
 def _count(walk: Walk) -> int:
@@ -121,6 +126,7 @@ class Products:
     def __init__(self, schedule: Lowering, own: bool) -> None:
         self.schedule, self.own = schedule, own and OWN_PRODUCTS
         self.packed: dict[Any, tuple[Address, Walk]] = {}  # So that a weight is packed only once.
+        self.uses: collections.Counter[Any] = collections.Counter()  # Of each right factor.
 
     def add(self, step: Step) -> bool:
         """Schedule a step, if it is a product that the kernel does."""
@@ -138,9 +144,21 @@ class Products:
             return False
         if step.out is None:
             self._multiply(a, b, c, adding=True)
+        elif self._pays_transposed(left, right):
+            turned = temporary(float32, *out.shape[::-1]).whole()
+            a, b, c = (_matrices(x, (), 1, 1) for x in (_t(right), _t(left), turned))
+            self._multiply(a, b, c)
+            self.schedule.add(Step("assign", (_t(turned),), out=out, call=step.call))
         else:
             self._add(a, b, c, out, step.call)
         return True
+
+    def _pays_transposed(self, left: Ref, right: Ref) -> bool:
+        """Whether (Bᵀ·Aᵀ)ᵀ is faster. For a few rows, packing B would be most of the work."""
+        if len(left.shape) + len(right.shape) > 4 or self.schedule.outer or right.strides[0] != 4:
+            return False
+        (m, k), n = left.shape, right.shape[1]
+        return m <= FEW and min(k, n) >= 4 * m and self.uses[right.buffer, right.strides] == 1
 
     def _add_windows(self, step: Step) -> bool:
         (windows, right, left), (out, total) = step.args, step.results
@@ -264,6 +282,7 @@ def _evenly(total: int, most: int, unit: int) -> int:
     return math.ceil(total / math.ceil(total / most) / unit) * unit
 
 
+FEW, SHORT = 32, 1.1
 BLOCK, PACKS_STRIDE, PACKS_N = 144, 256, 64
 PANEL = 2**15  # Bytes of a panel that are used at a time, and stay in the L1 cache.
 
@@ -271,7 +290,10 @@ PANEL = 2**15  # Bytes of a panel that are used at a time, and stay in the L1 ca
 def _tile(m: int, n: int) -> tuple[int, int]:
     """The rows and the vectors of a tile, which must leave a few registers free."""
     needed = math.ceil(n / LANES)
-    return 8 if WIDE else 6, 1 if needed == 1 else 3 if WIDE and needed % 6 == 3 else 2
+    vectors = 1 if needed == 1 else 3 if WIDE and needed % 6 == 3 else 2
+    if WIDE or vectors == 1:
+        return 8, vectors
+    return 4 if (m + -m % 4) * SHORT < m + -m % 6 else 6, vectors
 
 
 def _per_thread(walk: Walk, threads: int) -> tuple[Walk, Walk] | None:

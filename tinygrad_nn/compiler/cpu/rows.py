@@ -16,7 +16,7 @@ from .codegen import Kernel, Picked
 from .launch import Address, Launch, constant, shares, temporary
 from .machine import LANES
 
-_LONG = 2**15  # Terms, above which the totals are kept in float64, though that is slower.
+LONG = 2**15  # Terms, above which the totals are kept in float64, though that is slower.
 
 
 def add(schedule: Schedule, step: Step) -> bool:
@@ -40,7 +40,7 @@ def _vector(x: Ref, offset: int = 0) -> list[Any]:
 
 def _add_rows(threads: int, out: Ref, ids: Ref, *terms: Any) -> list[Launch]:
     """The kernel adds one by one, so a row that gets very many terms would drift in float32."""
-    if ids.shape[0] <= max(_LONG, out.shape[0]):
+    if ids.shape[0] <= max(LONG, out.shape[0]):
         return [_add_into(threads, out, ids, *terms)]
     wide = temporary(float64, *out.shape).whole()
     return [

@@ -12,14 +12,13 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from ...arrays.devices import CPU
 from ...arrays.dtypes import float32, float64
 from ...arrays.namespace import XP, Array
-from ..capture.tracer import Tracer, Tracing, refuse
+from ..capture.tracer import Tracing, refuse
 from ..program.steps import Ref, Step
 from .machine import LANES
 
@@ -59,17 +58,10 @@ def steps_for(step: Step) -> tuple[list[Step], Ref]:
     (windows, kernel, dy), (y, dkernel) = step.args, step.results
     n, h, w, _, _, c = windows.shape
     layout = (n, h + 2, w + 2, c), (*windows.strides[:3], windows.strides[5])
-    image = _tracer(xp, Ref(windows.buffer, windows.offset, *layout, float32))
-    out = _tracer(xp, y or dkernel)
-    (correlate if y else correlate_images)(xp, image, _tracer(xp, kernel or dy), out)
+    image = xp.stand_in(Ref(windows.buffer, windows.offset, *layout, float32))
+    out = xp.stand_in(y or dkernel)
+    (correlate if y else correlate_images)(xp, image, xp.stand_in(kernel or dy), out)
     return xp.steps, xp.astype(xp.sum(out), float64).ref
-
-
-def _tracer(xp: Tracing, ref: Ref) -> Any:
-    """Its values are never looked at, so they are on memory that is never touched."""
-    reach = sum(abs(stride) * (n - 1) for n, stride in zip(ref.shape, ref.strides))
-    memory = np.empty(2 * reach + 4, np.uint8)
-    return Tracer(xp, np.ndarray(ref.shape, float32, memory, reach, ref.strides), ref)
 
 
 def correlate(xp: XP, image: Array, kernel: Array, y: Array) -> None:
