@@ -398,21 +398,11 @@ def erf(x):
     return _fresh(np.vectorize(math.erf, otypes=[x.dtype])(_array(x)))
 
 
+_MATH = "sqrt fabs floor ceil rint trunc exp expm1 log log1p log2 log10 tanh sinh cosh asin acos "
+_MATH += "atan atan2"
 _PRELUDE = "#define __global__\nstatic struct { unsigned x; } blockIdx, threadIdx;\n" + "".join(
     f"#define {name} __builtin_{name}\n#define {name}f __builtin_{name}f\n"
-    for name in (
-        "sqrt",
-        "fabs",
-        "floor",
-        "ceil",
-        "rint",
-        "exp",
-        "log",
-        "tanh",
-        "trunc",
-        "expm1",
-        "log1p",
-    )
+    for name in _MATH.split()
 )
 _LAUNCH = """
 extern "C" void launch{i}(unsigned blocks, unsigned threads, {parameters}) {{

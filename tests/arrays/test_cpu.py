@@ -233,9 +233,7 @@ CASES = {
         ((90, 80), i, values(r, np.broadcast(*i).shape, t)) for i in full_indices(r)
     ],
     "zeros_like": singles,
-    "is_not_max": lambda r, t: [([x, x[::-1]], np.maximum(x, x[::-1])) for (x,) in singles(r, t)],
-    "sign": singles,
-    "sigmoid": singles,
+    "tan": singles,
     "nonzero": lambda r, t: ((x,) for x, _ in lines(r, t)),
     "argsort": lines,
     "cumsum": lines,

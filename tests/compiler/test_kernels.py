@@ -132,7 +132,21 @@ EDGES = np.float32(
 )
 
 
-@pytest.mark.parametrize("name, ulps", [("exp", 2), ("log", 3), ("tanh", 3)])
+@pytest.mark.parametrize(
+    "name, ulps",
+    [
+        ("exp", 2),
+        ("log", 3),
+        ("tanh", 3),
+        ("log2", 1),
+        ("log10", 1),
+        ("sinh", 3),
+        ("cosh", 3),
+        ("arcsin", 4),
+        ("arccos", 4),
+        ("arctan", 3),
+    ],
+)
 def test_a_series_is_within_a_few_units_in_the_last_place_for_all_kinds_of_float(name, ulps):
     every_kind = np.arange(0, 2**32, 4099).astype(np.uint32).view(np.float32)
     x = np.concatenate([EDGES, every_kind, np.linspace(-110, 110, 100_001, dtype=np.float32)])
@@ -144,6 +158,13 @@ def test_a_series_is_within_a_few_units_in_the_last_place_for_all_kinds_of_float
     np.testing.assert_array_equal(got[~finite], rounded[~finite])
     np.testing.assert_array_equal(np.signbit(got[finite]), np.signbit(rounded[finite]))
     assert (abs(got[finite] - exact[finite]) / np.spacing(abs(rounded[finite]))).max() <= ulps
+
+
+def test_angles_and_sums_of_logs_are_right_at_the_edges():
+    a, b = np.meshgrid(EDGES, EDGES)
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(replayed(tn.atan2, a, b), np.arctan2(a, b), 3e-7, 1e-44)
+        np.testing.assert_allclose(replayed(tn.logaddexp, a, b), np.logaddexp(a, b), 3e-7, 1e-38)
 
 
 def test_nan_and_infinity_pass_through_elementwise_ops():

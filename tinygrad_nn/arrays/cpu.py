@@ -38,11 +38,9 @@ class NumPy(Namespace):
     clip = elementwise.clip
     floor_divide = elementwise.floor_divide
     gates = elementwise.gates
-    is_not_max = elementwise.is_not_max
     remainder = elementwise.remainder
     scale_and_shift = elementwise.scale_and_shift
-    sigmoid = elementwise.sigmoid
-    sign = elementwise.sign
+    tan = elementwise.tan
     where = elementwise.where
 
     argsort = reduce.argsort

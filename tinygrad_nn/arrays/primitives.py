@@ -11,7 +11,8 @@ class Primitive(NamedTuple):
     is_series: bool = False  # Whether a kernel computes it by a series, which is for float32 only.
 
 
-_UNFUSED = "log2 log10 sin cos tan arcsin arccos arctan arctan2 sinh cosh logaddexp"
+_SERIES = "exp expm1 log log1p log2 log10 tanh sinh cosh arcsin arccos arctan arctan2"
+_UNFUSED = "sin cos tan"
 PRIMITIVES = {
     "add": Primitive("fiu", "+", "add"),
     "subtract": Primitive("fiu", "-", "sub"),
@@ -38,6 +39,6 @@ PRIMITIVES = {
     **dict.fromkeys(("isinf", "isfinite"), Primitive(gives_bool=True)),
     **dict.fromkeys(("maximum", "minimum"), Primitive("fiu")),
     **dict.fromkeys(("sqrt", "floor", "ceil", "rint", "trunc", "sign", "clip"), Primitive("f")),
-    **dict.fromkeys(("exp", "expm1", "log", "log1p", "tanh"), Primitive("f", is_series=True)),
+    **dict.fromkeys(_SERIES.split(), Primitive("f", is_series=True)),
     **dict.fromkeys(_UNFUSED.split(), Primitive()),
 }

@@ -32,6 +32,8 @@ _TYPES = {
 FORMULAS = {
     **{name: name + "{f}({0})" for name in KINDS},
     **{name: f"{{0}} {x.symbol} {{1}}" for name, x in PRIMITIVES.items() if x.symbol},
+    **{f"arc{name}": "a" + name + "{f}({0})" for name in ("sin", "cos", "tan")},
+    "arctan2": "atan2{f}({0}, {1})",
     "abs": "fabs{f}({0})",
     "assign": "{0}",
     "negative": "-{0}",

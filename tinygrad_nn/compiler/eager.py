@@ -14,12 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays.dtypes import float64
+from ..arrays.dtypes import float32, float64
 from ..arrays.namespace import XP
 from ..backends import threads
 from ..engine.mode import Kernels
 from .capture.pure import PureTrace, describe
-from .program import emit, naming, passes
+from .program import emit, passes
 from .program.steps import Step
 
 MOST_PROGRAMS = 1024  # In each of two generations.
@@ -70,9 +70,10 @@ def _build(program: Any) -> Callable[..., Any] | None:
     from . import cpu
 
     # Where BLAS does the products, its threads have the other cores.
-    shared = cpu.OWN_PRODUCTS and all(x.dtype != float64 for x in program.inputs)
+    dtypes = {b.dtype for step in program.steps for b in (*step.reads, *step.writes)}
+    shared = cpu.OWN_PRODUCTS and (float32 in dtypes or float64 not in dtypes)
     plan = passes.live_plan(program)
-    naming.number_buffers(plan.steps)
+    passes.number_buffers(plan.steps)
     plan.steps = cpu.lower(plan.steps, shared)
     if any(type(step) is Step and step.name != "check_range" for step in plan.steps):
         return None

@@ -24,7 +24,7 @@ from ..tensors.tensor import Tensor
 from .capture.known import is_ours
 from .capture.trace import Trace
 from .capture.tracer import Tracing
-from .program import emit, naming
+from .program import emit, passes
 from .program.steps import Buffer, Program, mapped
 
 _MOST_PROGRAMS = 8  # For one graph: its outputs' gradients may come in several layouts.
@@ -192,7 +192,7 @@ class Backward:
             parts = self.interpret(mapped(declare, grads), list(map(declare, node.saved)), node)
         finally:
             mode.run = run
-        naming.number_buffers(xp.steps)
+        passes.number_buffers(xp.steps)
         program = Program(self.xp, self.fuse, inputs, xp.steps, mapped(output, parts))
         self.programs[key] = None if problems else emit.build(program, self.must_fuse)
         return parts

@@ -25,7 +25,8 @@ class Attention(Op):
     """y = W·v, where the weights W are the softmax of each row of the scores S = scale·q·kᵀ + mask.
 
     With g the gradient of y, the rules of a product and of a softmax give
-        dv = Wᵀ·g,  dW = g·vᵀ,  dS = W·(dW - Σ dW·W),  dq = scale·dS·k,  dk = scale·dSᵀ·q.
+        dv = Wᵀ·g,  dW = g·vᵀ,  dS = W∘(dW - Σ dW∘W),  dq = scale·dS·k,  dk = scale·dSᵀ·q,
+    where ∘ multiplies element by element, and Σ adds along each row.
     S and W are as large as queries × keys, so they are never stored: both passes work them out
     afresh, a block at a time. With a `key`, the weights go through dropout at the rate p.
     """
@@ -43,10 +44,7 @@ class Attention(Op):
         p: float,
         key: Index,
     ) -> Array:
-        shape = (*q.shape[:-1], v.shape[-1])
-        # Heads that were split off the features lie ready to be joined again, as PyTorch's do.
-        like_q = shape == q.shape and q.ndim == 4 and q.strides[3] == q.dtype.itemsize
-        y = xp.empty_like(q) if like_q else xp.empty(shape, q.dtype)
+        y = _empty(xp, q, v.shape[-1])
         reads = _reads(xp, q, k, v, mask, key)
         xp.in_blocks(_forward_block, reads, {"y": y}, causal, scale, p, key)
         return y
@@ -63,7 +61,8 @@ class Attention(Op):
         p: float,
         key: Index,
     ) -> tuple[Array, ...]:
-        parts = {"dq": xp.empty_like(q), "dk": xp.zeros_like(k), "dv": xp.zeros_like(v)}
+        parts = {name: _empty(xp, x, x.shape[-1]) for name, x in (("dq", q), ("dk", k), ("dv", v))}
+        parts["dk"][...] = parts["dv"][...] = 0
         reads = _reads(xp, q, k, v, mask, key) | {"grad": grad}
         xp.in_blocks(_backward_block, reads, parts, causal, scale, p, key)
         return tuple(parts.values())
@@ -85,6 +84,13 @@ class Attention(Op):
             weights = dropped(weights, tuple(weights.shape), p, key)
         output: Tensor = weights @ v
         return output
+
+
+def _empty(xp: XP, like: Array, width: int) -> Array:
+    """Heads that were split off the features lie ready to be joined again, as PyTorch's do."""
+    if like.ndim == 4 and like.shape[3] == width and like.strides[3] == like.dtype.itemsize:
+        return xp.empty_like(like)
+    return xp.empty((*like.shape[:-1], width), like.dtype)
 
 
 def _reads(xp: XP, q: Array, k: Array, v: Array, mask: Index, key: Any) -> dict[str, Array]:

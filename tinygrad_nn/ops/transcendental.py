@@ -101,7 +101,8 @@ class LogAddExp(RealFunction):
     """y = log(eᵃ + eᵇ), so dy/da = sigmoid(a - b) and dy/db = sigmoid(b - a)."""
 
     def forward(xp: XP, a: Array, b: Array) -> Array:
-        return xp.logaddexp(a, b)
+        distance = xp.where(a == b, 0, xp.abs(a - b))  # Equal infinities are no distance apart.
+        return xp.maximum(a, b) + xp.log1p(xp.exp(-distance))
 
     def backward_a(xp: XP, grad: Array, a: Array, b: Array) -> Array:
         return grad * xp.sigmoid(a - b)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -46,29 +45,11 @@ def clip(xp: XP, x: Array, low: float, high: float, out: Array | None = None) ->
     return x.clip(low, high, out=out)
 
 
-def sign(xp: XP, x: Array, out: Array | None = None) -> Array:
-    """np.sign takes floats one at a time, and comparisons do not."""
-    if x.size < SMALL or x.dtype.kind != "f" or np.isnan(x.max()):
-        return np.sign(x, out)
-    signs = (x > 0).view(np.int8) - (x < 0).view(np.int8)
-    return signs.astype(x.dtype) if out is None else xp.assign(out, signs)
-
-
-def is_not_max(xp: XP, values: Sequence[Array], top: Array) -> list[Index]:
-    """With no NaN, one comparison does the work of three passes."""
-    if top.size and math.isnan(top.max()):
-        return Namespace.is_not_max(xp, values, top)
-    return [x < top for x in values]
-
-
-def sigmoid(xp: XP, x: Array) -> Array:
-    """One array serves for all four passes."""
-    if x.size < SMALL:
-        return Namespace.sigmoid(xp, x)
-    y = np.negative(x)
-    np.expm1(y, y)  # Faster than exp, and as accurate once 2 is added.
-    y += 2
-    return np.divide(1, y, y)
+def tan(xp: XP, x: Array, out: Array | None = None) -> Array:
+    """Without AVX-512, NumPy has vector code for sin and cos, but not for tan."""
+    if x.size < SMALL or x.dtype != np.float32:
+        return np.tan(x, out)
+    return np.divide(np.sin(x), np.cos(x), out)
 
 
 def floor_divide(xp: XP, a: Array, b: Array, out: Array | None = None) -> Array:

@@ -20,6 +20,9 @@ from ..program.steps import Buffer, Number
 from .launch import Address, Launch, shares
 from .machine import LANES
 
+MANY_SUMS, DOUBLE = 4, 16
+BAND = 32  # Rows whose terms are added in registers, before they join a column's total.
+
 
 class Picked(NamedTuple):
     """Makes a loop of two axes visit only some rows: `size` of them, at `ids` in the `tables`."""
@@ -51,6 +54,14 @@ def _overwrites(loop: Loop, written: Collection[Access]) -> list[tuple[Buffer, B
     return [(new, old) for new, x in results for old, y in only_read if x._replace(buffer=old) == y]
 
 
+def _sums_columns(loop: Loop) -> bool:
+    """Whether it has reductions, and each gives one result for a column of the last two axes."""
+    strides = [x.target.strides(loop.sizes)[-2:] for x in loop.statements if x.name in REDUCTIONS]
+    return len(strides) >= MANY_SUMS and all(
+        len(pair) == 2 and not pair[0] and pair[1] for pair in strides
+    )
+
+
 class Kernel:
     """Only the `needed` buffers are stored. The values of the others stay in registers."""
 
@@ -59,8 +70,11 @@ class Kernel:
     ) -> None:
         self.sizes, self.threads, self.picked = loop.sizes, threads, picked
         self.rank = len(self.sizes)
+        # A series is one long chain of steps, so two side by side take little longer than one.
+        series, row = sum(x.name in SERIES for x in loop.statements), self.sizes[-1]
+        self.lanes = DOUBLE if series and (row % 16 == 0 or row > 100) else LANES
         # How many lanes of a vector are real: a constant if it can be, or else a variable.
-        self.count = str(LANES) if self.sizes[-1] % LANES == 0 else "count"
+        self.count = str(self.lanes) if self.sizes[-1] % self.lanes == 0 else "count"
         if self.sizes[-1] <= 4 and loop.size > 4096:  # As in an RGB image: gather no spare lanes.
             self.count = str(self.sizes[-1])
         self.words: list[Any] = list(self.sizes)  # The table, which the kernel calls `t`.
@@ -68,10 +82,14 @@ class Kernel:
         # For the slot of each partial result: the words that say what to clear, and its size.
         self.partial: dict[int, tuple[int, int]] = {}
         # Lines that run once, before each row, for each vector, and after each row.
-        self.once: list[str] = []
+        self.once = [f"use_lanes({self.lanes})"]
         self.before: list[str] = []
         self.body: list[str] = []
         self.after: list[str] = []
+        # Or, if it sums down its columns: before and after each vector of a few rows.
+        self.opening: list[str] = []
+        self.closing: list[str] = []
+        self.in_bands = not picked and _sums_columns(loop) and self.sizes[-2] > 1
         self.values: dict[Any, Value] = {}
         self.names = 0
         if picked:
@@ -86,7 +104,6 @@ class Kernel:
             if access.buffer in needed:
                 self._store(self.body, access, value, self.count)
         self.overwrites = [] if picked else _overwrites(loop, written)
-        series = sum(statement.name in SERIES for statement in loop.statements)
         rows = picked.most if picked else loop.size // self.sizes[-1]
         vectors = rows * math.ceil(self.sizes[-1] / LANES)
         self.cycles = vectors * (len(self.body) + 2 * len(self.slots) + 10 * series)  # A guess.
@@ -174,51 +191,75 @@ class Kernel:
         """Along a row, in a register. Across rows, in this thread's own float64 partial results."""
         (combine, neutral), target = REDUCTIONS[statement.name], statement.target
         along_rows = not target.strides(self.sizes)[-1]
-        dtype = statement.dtype if along_rows and self.sizes[-1] <= 4096 else float64
+        short = self.sizes[-1] <= 4096 if along_rows else self.in_bands
+        dtype = statement.dtype if short else float64
         value, lines, count = self._read(statement.operands[0], dtype), self.body, self.count
         if along_rows:
             total = self._reduce_row(value, combine, neutral)
             value, lines, count = self._cast(self.after, total, target.dtype), self.after, "1"
+        elif self.in_bands:
+            total, lines = self._running(self.opening, value, combine, neutral), self.closing
+            value = self._cast(lines, total, float64)
         if not statement.by_row:
             self._clear_partial(target, neutral)
             old = self._vector(target, count)
             value = self._let(lines, f"{combine}({old}, {value.name})", float64)
         self._store(lines, target, value, count)
 
+    def _running(self, start: list[str], term: Value, combine: str, neutral: float) -> Value:
+        """A total for each lane, which begins in `start`."""
+        nothing = self._constant(neutral, term.dtype).name
+        total = self._let(start, f"Variable({nothing})", term.dtype).name
+        self.body.append(f"{total}.set({combine}({total}.get(), {term.name}))")
+        return Value(f"{total}.get()", term.dtype)
+
     def _reduce_row(self, value: Value, combine: str, neutral: float) -> Value:
-        """Each lane keeps a total of its own, and they are combined after the row."""
-        nothing = self._constant(neutral, value.dtype).name
-        total, term = self._let(self.before, f"Variable({nothing})", value.dtype).name, value.name
-        if self.count != str(LANES):
-            term = f"where(first({self.count}), {term}, {nothing})"
-        self.body.append(f"{total}.set({combine}({total}.get(), {term}))")
-        return self._let(self.after, f"across({combine}, {total}.get())", value.dtype)
+        if self.count != str(self.lanes):
+            nothing = self._constant(neutral, value.dtype).name
+            text = f"where(first({self.count}), {value.name}, {nothing})"
+            value = self._let(self.body, text, value.dtype)
+        total = self._running(self.before, value, combine, neutral)
+        return self._let(self.after, f"across({combine}, {total.name})", value.dtype)
 
     def _clear_partial(self, target: Access, neutral: float) -> None:
         assert target.buffer
         slot, start, size = self._slot(target), self._word(Address(target.buffer)), self._word(0)
         self.partial[slot] = start, target.buffer.strides[0]
         nothing = self._constant(neutral, float64).name
-        span = f"t[{start}], t[{start}] + t[{size}], {8 * LANES}"
-        self.once += [f"for k in loop({span}):", f"    store({nothing}, k, {LANES})"]
+        span = f"t[{start}], t[{start}] + t[{size}], {8 * self.lanes}"
+        self.once += [f"for k in loop({span}):", f"    store({nothing}, k, {self.lanes})"]
 
     def source(self) -> str:
-        lines, inner = [f"    {line}" for line in self.once], self.rank - 1
-        for axis in range(inner):
-            size = "peek(t[2])" if self.picked else f"t[{axis}]"
-            lines.append(f"{'    ' * (axis + 1)}for i{axis} in loop(0, {size}):")
-        row = ["row = t[3][i0]"] * bool(self.picked) + self.before
-        row.append(f"for j in loop(0, t[{inner}], {LANES}):")
-        row += [f"    count = t[{inner}] - j"] * (self.count == "count")
-        row += [f"    {line}" for line in self.body or ["pass"]] + self.after
-        lines += ["    " * self.rank + line for line in row]
-        return "def kernel(t):\n" + "\n".join(lines) + "\n"
+        inner, body = self.rank - 1, self.body or ["pass"]
+        if self.in_bands:
+            inner -= 1
+            band = _loop(f"i{inner}", f"top, least(top + {BAND}, t[{inner}])", self.before + body)
+            closing = [f"i{inner} = 0", *self.closing]
+            lines = _loop("top", f"0, t[{inner}], {BAND}", self._row(self.opening + band + closing))
+        else:
+            lines = ["row = t[3][i0]"] * bool(self.picked) + self.before
+            lines += self._row(body) + self.after
+        for axis in reversed(range(inner)):
+            lines = _loop(f"i{axis}", "0, peek(t[2])" if self.picked else f"0, t[{axis}]", lines)
+        return "\n    ".join(["def kernel(t):", *self.once, *lines]) + "\n"
+
+    def _row(self, body: list[str]) -> list[str]:
+        size = f"t[{self.rank - 1}]"
+        if self.count != "count":
+            return _loop("j", f"0, {size}, {self.lanes}", body)
+        whole = _loop("j", f"0, {size} - {self.lanes - 1}, {self.lanes}", body)
+        rest = [
+            f"count = {size} & {self.lanes - 1}",
+            f"j = {size} - count",
+            "with when(count > 0):",
+        ]
+        return [f"count = {self.lanes}", *whole, *rest, *(f"    {line}" for line in body)]
 
     def _split(self) -> tuple[int, list[range]]:
         """The axis that the threads divide, and their shares of it."""
         outer = range(0 if self.picked else self.rank - 1)
         if not outer:
-            return self.rank - 1, shares(self.sizes[-1], self.cycles, self.threads, 2 * LANES)
+            return self.rank - 1, shares(self.sizes[-1], self.cycles, self.threads, 2 * self.lanes)
         even = (
             a
             for a in outer
@@ -242,3 +283,7 @@ class Kernel:
                 table[cleared + 1] = size * (self.threads - part if span is spans[-1] else 1)
             tables.append(table)
         return Launch(self.source(), tables, self.overwrites)
+
+
+def _loop(name: str, bounds: str, body: list[str]) -> list[str]:
+    return [f"for {name} in loop({bounds}):", *(f"    {line}" for line in body)]

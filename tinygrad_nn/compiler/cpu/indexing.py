@@ -18,8 +18,7 @@ from ..program.access import merged
 from ..program.steps import Ref, Step, leaves
 from .cache import fixed
 from .launch import Address, Launch, shares
-from .machine import LANES
-from .rows import LONG
+from .rows import LONG, parts_of_target
 
 if TYPE_CHECKING:
     from .lowering import Lowering
@@ -89,12 +88,20 @@ def _offsets(xp: XP, x: Array, index: list[Any]) -> Array:
     for axis, (size, stride) in enumerate(zip(x.shape[:row], x.strides)):
         if axis < len(index) and type(part := index[axis]) is not slice:
             message = f"index {{}} is out of bounds for axis {axis} with size {size}"
-            xp.check_range(part, -size, size, message)
+            xp.check_range(_worst(xp, part, size), -size, size, message)
             terms.append(xp.where(part < 0, part + size, part)[..., *after] * stride)
         else:
             later = len(shape) - 1 - axis if axis < len(index) else row - 1 - axis
             terms.append((xp.arange(size) * stride)[..., *[None] * later])
     return xp.assign(xp.empty(shape, int64), functools.reduce(operator.add, terms))
+
+
+def _worst(xp: XP, index: Array, size: int) -> Array:
+    """An index that is out of range, or else 0. A loop finds it faster than the check would."""
+    if index.size < _LEAST:
+        return index
+    bad = xp.astype(xp.where((index < -size) | (index >= size), index, 0), float64)
+    return xp.where((high := xp.max(bad)) > 0, high, xp.min(bad))
 
 
 def _is_row(x: Array, axis: int) -> bool:
@@ -103,17 +110,18 @@ def _is_row(x: Array, axis: int) -> bool:
 
 
 def _launch(name: str, x: Ref, offsets: Ref, rows: Ref, threads: int) -> Launch:
-    """Threads that write to x divide the columns, so that no two meet."""
-    count, size = math.prod(offsets.shape), x.dtype.itemsize
+    count = math.prod(offsets.shape)
     width = math.prod(rows.shape) // count
-    cycles, tables = count * (4 + width / 2), []
-    by_rows = name == "take"
-    for span in shares(count if by_rows else width, cycles, threads, 2 * LANES):
-        down, across = (span, range(width)) if by_rows else (range(count), span)
-        tables.append([
-            Address(x.buffer, x.offset + size * across.start),
-            Address(offsets.buffer, 8 * down.start),
-            Address(rows.buffer, rows.offset + size * (down.start * width + across.start)),
-            size * width, len(down), len(across),
-        ])  # fmt: skip
+    line = width * x.dtype.itemsize
+    if name == "take":
+        parts = [(span, [0, 0]) for span in shares(count, count * (4 + width / 2), threads)]
+    else:
+        parts = [(range(count), part) for part in parts_of_target(count, width, threads)]
+    tables = [
+        [
+            Address(x.buffer, x.offset), Address(offsets.buffer, 8 * span.start),
+            Address(rows.buffer, rows.offset + span.start * line), line, len(span), width, *part,
+        ]
+        for span, part in parts
+    ]  # fmt: skip
     return Launch(fixed(f"kernels.move_rows({name!r}, {x.dtype}, {width == 1})"), tables)

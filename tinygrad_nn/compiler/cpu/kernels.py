@@ -5,49 +5,55 @@ Addresses, strides and offsets are in bytes, and values are float32.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from ...arrays.dtypes import DType
 from . import lanes as v
 from .lanes import Lanes, float32, float64
 from .machine import LANES
-from .words import Variable, Word, choose, either, least, loop, peek, poke, prefetch
+from .words import I64, Variable, Word, choose, either, least, loop, peek, poke, prefetch, when
 
 Kernel = Callable[[Word], None]
 
 
-def product(height: int, vectors: int, packs: bool) -> Kernel:
+def product(height: int, vectors: int, packs_a: bool, packs_b: str) -> Kernel:
     """C = A·B, or C += A·B. A is read through tables of offsets, so it may be sliding windows.
 
     B comes in panels of `vectors` vectors of columns, and a tile of C, `height` rows of one panel,
     is summed in registers. The table starts with A, B, C, the offsets of those three for each
-    matrix of the stack, and the number of matrices. A kernel that `packs` is for a transposed A,
-    and first copies each block of it to scratch memory, tile by tile.
+    matrix of the stack, and the number of matrices.
+
+    A kernel may first copy each block of a transposed A to scratch memory, tile by tile. And it may
+    make each panel there as it needs it, of a B that lies by "rows" or by "columns".
     """
     width = vectors * LANES
 
     def kernel(t: Word) -> None:
-        rows, columns, m, n, k, b_step, b_panel, c_step, depth, block, adding, scratch = (
-            t[i] for i in range(5, 17)
+        rows, columns, m, n, k, b_step, b_panel, c_step, depth, block, adding, tiles, panel = (
+            t[i] for i in range(5, 18)
         )
 
         def multiply_block(a: Word, b: Word, c: Word, top: Word, start: Word) -> None:
             bottom, count = least(top + block, m), least(depth, k - start)
             offsets, line = columns + 8 * start, 4 * count + 64  # The bytes for each packed row.
-            if packs:
-                _pack_block(a + rows[top], offsets, scratch, bottom - top, count, height, line)
+            column = (lambda p: 4 * height * p) if packs_a else offsets.__getitem__
+            if packs_a:
+                _pack_block(a + rows[top], offsets, tiles, bottom - top, count, height, line)
             for left in loop(0, n, width):
-                panel = b + left // width * b_panel + start * b_step
+                source = b + left // width * b_panel + start * b_step
+                if packs_b:
+                    step = b_step if packs_b == "rows" else b_panel // width
+                    _PACKS[packs_b](source, step, panel, count, n - left, width)
+                factor, step = (panel, Word(I64(4 * width))) if packs_b else (source, b_step)
                 for i in loop(top, bottom, height):
                     corner = c + i * c_step + 4 * left
                     for row in range(height):
                         prefetch(corner + row * c_step)
-                    if packs:
-                        lines = [scratch + (i - top) * line + 4 * row for row in range(height)]
+                    if packs_a:
+                        lines = [tiles + (i - top) * line + 4 * row for row in range(height)]
                     else:
                         lines = [a + rows[least(i + row, m - 1)] for row in range(height)]
-                    column = (lambda p: 4 * height * p) if packs else offsets.__getitem__
-                    tile = _tile(lines, column, panel, b_step, count, vectors)
+                    tile = _tile(lines, column, factor, step, count, vectors)
                     _store_tile(tile, corner, c_step, m - i, n - left, start + adding > 0)
 
         for batch in loop(0, t[4]):
@@ -57,6 +63,25 @@ def product(height: int, vectors: int, packs: bool) -> Kernel:
                     multiply_block(a, b, c, top, start)
 
     return kernel
+
+
+def _pack_rows(source: Word, step: Word, panel: Word, count: Word, n: Word, width: int) -> None:
+    for whole in either(n >= width):
+        for p in loop(0, count):
+            prefetch(source + p * step + 8 * width - 4)
+            for j in range(0, width, LANES):
+                row = v.load(float32, source + p * step + 4 * j, LANES if whole else n - j)
+                v.store(row, panel + 4 * (p * width + j))
+
+
+def _pack_columns(source: Word, step: Word, panel: Word, count: Word, n: Word, width: int) -> None:
+    for j in loop(0, width, LANES):
+        for p in loop(0, count, LANES):
+            start, target = source + j * step + 4 * p, panel + 4 * (p * width + j)
+            transpose_block(start, step, target, 4 * width, n - j, count - p, False)
+
+
+_PACKS = {"rows": _pack_rows, "columns": _pack_columns}
 
 
 def _pack_block(
@@ -143,7 +168,13 @@ def pack(turned: bool) -> Kernel:
 
 
 def transpose_block(
-    source: Word, step: Word, target: Word, stride: Word, rows: Word, columns: Word, exact: bool
+    source: Word,
+    step: Word,
+    target: Word,
+    stride: Word | int,
+    rows: Word,
+    columns: Word,
+    exact: bool,
 ) -> None:
     """Transpose up to LANES × LANES values. Unless `exact`, the target's rows are filled up."""
     for whole in either((rows >= LANES) & (columns >= LANES)):
@@ -154,16 +185,36 @@ def transpose_block(
             v.store(row, target + stride * i, count)
 
 
+def transpose(t: Word) -> None:
+    """The table: source, target, their offsets, the stack's size, row strides, and the sides."""
+    step, stride, rows, columns = (t[i] for i in range(4, 8))
+    for batch in loop(0, t[3]):
+        source, target = (t[i] + t[2][2 * batch + i] for i in range(2))
+        for band in loop(0, rows, 256):
+            for j in loop(0, columns, LANES):
+                for i in loop(band, least(band + 256, rows), LANES):
+                    ends = source + i * step + 4 * j, step, target + j * stride + 4 * i, stride
+                    transpose_block(*ends, rows - i, columns - j, True)
+
+
+def _own(count: Word, offset: Callable[[Word], Word], part: Word, mask: Word) -> Iterator[Word]:
+    """The terms whose rows start in this thread's kilobytes of the target, so that no two meet."""
+    for i in loop(0, count):
+        with when((offset(i) // 1024 & mask).equals(part)):
+            yield i
+
+
 def add_rows(itemsize: int) -> Kernel:
     """out[ids[i]] += weights[i] · source[picks[i]], for an `out` of float32 or of float64.
 
-    The table has an address and a stride for out, ids, source, picks and weights, then two sizes.
+    The table has an address and a stride for out, ids, source, picks and weights, then two sizes,
+    and this thread's part.
     """
     dtype = float32 if itemsize == 4 else float64
 
     def kernel(t: Word) -> None:
         width = t[11]
-        for i in loop(0, t[10]):
+        for i in _own(t[10], lambda i: t[1] * (t[2] + i * t[3])[0], t[12], t[13]):
             out = t[0] + t[1] * (t[2] + i * t[3])[0]
             source = t[4] + t[5] * (t[6] + i * t[7])[0]
             weight = v.spread(float32, t[8] + i * t[9])
@@ -178,12 +229,13 @@ def add_rows(itemsize: int) -> Kernel:
 def move_rows(name: str, dtype: DType, single: bool) -> Kernel:
     """`take`, `put` or `add_at`, of rows or of `single` values.
 
-    The table: x, each row's offset in it, the other rows and their stride, their number and width.
+    The table: x, each row's offset in it, the other rows and their stride, their number and width,
+    and this thread's part.
     """
 
     def kernel(t: Word) -> None:
         width = t[5]
-        for i in loop(0, t[4]):
+        for i in _own(t[4], t[1].__getitem__, t[6], t[7]):
             ends = t[0] + t[1][i], t[2] + i * t[3]
             source, target = ends if name == "take" else ends[::-1]
             if single:

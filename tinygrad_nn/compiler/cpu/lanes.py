@@ -16,6 +16,8 @@ from .machine import LANES, WIDE
 from .words import (
     I1,
     I32,
+    I64,
+    Variable,
     Word,
     builder,
     choose,
@@ -24,11 +26,23 @@ from .words import (
     llvm_call,
     loop,
     pointer,
+    raw,
+    when,
 )
 
 bool_, uint8, uint32, int32, int64, float16, float32, float64 = map(np.dtype, "?BIiqefd")
 _FLOATS = {2: ir.HalfType(), 4: ir.FloatType(), 8: ir.DoubleType()}
 Count = Word | int  # How many lanes are real. The others are neither read nor written.
+ALL = 64
+
+
+def width() -> int:
+    return getattr(builder(), "lanes", LANES)
+
+
+def use_lanes(count: int) -> None:
+    """Have this kernel's vectors be wider than a register, so that LLVM interleaves their parts."""
+    builder().lanes = count
 
 
 class Lanes:
@@ -39,17 +53,17 @@ class Lanes:
 def _vector(dtype: DType, stored: bool = False) -> Any:
     """A bool is a byte in memory and a bit in a register."""
     if dtype.kind == "b" and not stored:
-        return ir.VectorType(I1, LANES)
+        return ir.VectorType(I1, width())
     element = _FLOATS[dtype.itemsize] if dtype.kind == "f" else ir.IntType(8 * dtype.itemsize)
-    return ir.VectorType(element, LANES)
+    return ir.VectorType(element, width())
 
 
 def _mangled(dtype: DType) -> str:
-    return f"v{LANES}{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"
+    return f"v{width()}{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"
 
 
 def full(dtype: DType, value: float) -> Lanes:
-    return Lanes(ir.Constant(_vector(dtype), [value] * LANES if value else None), dtype)
+    return Lanes(ir.Constant(_vector(dtype), [value] * width() if value else None), dtype)
 
 
 def shuffle(x: Lanes, y: Lanes, order: Sequence[int]) -> Lanes:
@@ -58,19 +72,19 @@ def shuffle(x: Lanes, y: Lanes, order: Sequence[int]) -> Lanes:
 
 
 def _splat(value: Any) -> Any:
-    nothing = ir.Constant(ir.VectorType(value.type, LANES), None)
+    nothing = ir.Constant(ir.VectorType(value.type, width()), None)
     one = builder().insert_element(nothing, value, I32(0))
     return builder().shuffle_vector(one, one, full(int32, 0).ir)
 
 
 def first(count: Count) -> Lanes:
     """A mask of the real lanes."""
-    count = _splat(builder().trunc(least(count, LANES).ir, I32))
-    return Lanes(builder().icmp_signed("<", _vector(int32)(list(range(LANES))), count), bool_)
+    count = _splat(builder().trunc(least(count, width()).ir, I32))
+    return Lanes(builder().icmp_signed("<", _vector(int32)(list(range(width()))), count), bool_)
 
 
 def counting(start: Word, step: Word) -> Lanes:
-    b, steps = builder(), _vector(int64)(list(range(LANES)))
+    b, steps = builder(), _vector(int64)(list(range(width())))
     return Lanes(b.add(_splat(start.ir), b.mul(_splat(step.ir), steps)), int64)
 
 
@@ -88,11 +102,11 @@ def _to_store(x: Lanes) -> Any:
 def _is_whole(count: Count) -> Any:
     """With AVX-512 a mask costs nothing. Otherwise only a last vector should pay for one."""
     if isinstance(count, int):
-        return [count >= LANES]
-    return [False] if WIDE else either(count >= LANES)
+        return [count >= width()]
+    return [False] if WIDE else either(count >= width())
 
 
-def load(dtype: DType, address: Word, count: Count = LANES) -> Lanes:
+def load(dtype: DType, address: Word, count: Count = ALL) -> Lanes:
     kind = _vector(dtype, stored=True)
     place, found = pointer(address, kind), []
     for whole in _is_whole(count):
@@ -109,15 +123,30 @@ def load(dtype: DType, address: Word, count: Count = LANES) -> Lanes:
     return _loaded(value, dtype)
 
 
-def store(x: Lanes, address: Word, count: Count = LANES) -> None:
+def store(x: Lanes, address: Word, count: Count = ALL) -> None:
     value = _to_store(x)
     place = pointer(address, value.type)
     for whole in _is_whole(count):
         if whole:
             builder().store(value, place, align=1)
+        elif not WIDE:  # AVX2's masked store is slower than this, by far on AMD.
+            _store_first(value, address, x.dtype.itemsize, count)
         else:
             args = value, place, I32(1), first(count).ir
             llvm_call(f"masked.store.{_mangled(x.dtype)}.p0", ir.VoidType(), *args)
+
+
+def _store_first(value: Any, address: Word, size: int, count: Count) -> None:
+    """Half of the lanes if there are that many, then a quarter, and so on."""
+    count = choose(Word(raw(count)) > 0, count, 0)
+    memory, half = Variable(Word(value)).slot, width() // 2
+    start = Word(builder().ptrtoint(memory, I64))
+    while half:
+        with when((count & half).differs(0)):
+            kind, done = ir.VectorType(value.type.element, half), size * (count & -2 * half)
+            part = builder().load(pointer(start + done, kind), align=1)
+            builder().store(part, pointer(address + done, kind), align=1)
+        half //= 2
 
 
 def spread(dtype: DType, address: Word) -> Lanes:
@@ -129,7 +158,7 @@ def spread(dtype: DType, address: Word) -> Lanes:
 def gather(dtype: DType, address: Word, stride: Word, count: Count) -> Lanes:
     """Values `stride` bytes apart. Scalar loads are faster than the processor's own gather."""
     value = ir.Constant(_vector(dtype, stored=True), None)
-    for lane in range(min(count, LANES) if isinstance(count, int) else LANES):
+    for lane in range(min(count, width()) if isinstance(count, int) else width()):
         place = address + stride * lane
         place = place if isinstance(count, int) else choose(count > lane, place, address)
         element = builder().load(pointer(place, value.type.element), align=1)
@@ -139,7 +168,7 @@ def gather(dtype: DType, address: Word, stride: Word, count: Count) -> Lanes:
 
 def scatter(x: Lanes, address: Word, stride: Word, count: Count) -> None:
     value = _to_store(x)
-    for lane in loop(0, least(count, LANES)):
+    for lane in loop(0, least(count, width())):
         element = builder().extract_element(value, lane.ir)
         builder().store(element, pointer(address + stride * lane, element.type), align=1)
 
@@ -239,15 +268,17 @@ def clip(x: Lanes, low: Lanes, high: Lanes) -> Lanes:
 
 def across(combine: Callable[[Lanes, Lanes], Lanes], x: Lanes) -> Lanes:
     """A reduction over the lanes, which leaves its result in each."""
-    for distance in (8, 4, 2, 1)[LANES < 16 :]:
-        x = combine(x, shuffle(x, x, [lane ^ distance for lane in range(LANES)]))
+    for distance in (8, 4, 2, 1)[width() < 16 :]:
+        x = combine(x, shuffle(x, x, [lane ^ distance for lane in range(width())]))
     return x
 
 
 def transposed(rows: list[Lanes]) -> list[Lanes]:
     """A square block, transposed by interleaving its rows again and again."""
-    half = LANES // 2
-    low = [i // 2 + i % 2 * LANES for i in range(LANES)]  # Interleaves two vectors' first halves.
+    half = width() // 2
+    low = [
+        i // 2 + i % 2 * width() for i in range(width())
+    ]  # Interleaves two vectors' first halves.
     orders = low, [lane + half for lane in low]
     for _ in range(half.bit_length()):
         rows = [shuffle(x, y, order) for x, y in zip(rows, rows[half:]) for order in orders]

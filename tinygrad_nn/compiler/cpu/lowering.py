@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import math
 
 from ...arrays.dtypes import float16, float64
 from ...backends import threads
+from ..program.loops import Loop
 from ..program.schedule import Schedule
-from ..program.statements import REDUCTIONS, Statement, statement_of
+from ..program.statements import REDUCTIONS, Statement, reduced_axes, statement_of
 from ..program.steps import Buffer, Ref, Step, leaves
-from . import indexing, rows, winograd
+from . import indexing, rows, transposes, winograd
 from .codegen import Kernel
 from .launch import Address, Launch, temporary
-from .machine import HAS_FLOAT16, LANES, THREADS
+from .machine import HAS_FLOAT16, THREADS
 from .products import Products, blas_leads
 from .repeats import repeated, unless_finite
+
+_FEW_TERMS = 9
 
 
 class Lowering(Schedule):
@@ -33,10 +37,12 @@ class Lowering(Schedule):
         if not HAS_FLOAT16 and any(x.dtype == float16 for x in leaves((step.args, step.out), Ref)):
             self.leave(step)
         elif statement := statement_of(step):
-            if statement.name in REDUCTIONS and not statement.by_row:
-                self._add_in_two_stages(step, statement)
-            else:
+            if statement.name not in REDUCTIONS or statement.by_row:
                 self.join(statement, step)
+            elif statement.size <= _FEW_TERMS * math.prod(step.results.shape):
+                self._add_term_by_term(step)
+            else:
+                self._add_in_two_stages(step, statement)
         elif not (
             self._add_winograd(step)
             or self.products.add(step)
@@ -46,10 +52,24 @@ class Lowering(Schedule):
         ):
             self.leave(step)
 
+    def _add_term_by_term(self, step: Step) -> None:
+        """A reduction of a few slices is elementwise."""
+        x, out = step.args[0], step.results
+        axes = reduced_axes(step)
+        dropped = axes if len(out.shape) < len(x.shape) else ()
+        strides = tuple(stride for i, stride in enumerate(x.strides) if i not in dropped)
+        starts = itertools.product(*([x.strides[a] * i for i in range(x.shape[a])] for a in axes))
+        total, *others = (
+            Ref(x.buffer, x.offset + sum(at), out.shape, strides, x.dtype) for at in starts
+        )
+        for other in others:
+            self.add(Step(REDUCTIONS[step.name][0], (total, other), out=out, call=step.call))
+            total = out
+
     def _add_in_two_stages(self, step: Step, statement: Statement) -> None:
         """Each thread reduces its share into partial results, and later steps combine those."""
         result, count = step.results.buffer, math.prod(step.results.shape)
-        padded = math.ceil(count / LANES) * LANES
+        padded = math.ceil(count / 16) * 16 + 128  # Or a core would prefetch the next one's part.
         partials = temporary(float64, self.threads, padded)
         scale = 8 // result.dtype.itemsize
         walk = tuple((size, stride * scale) for size, stride in statement.target.walk)
@@ -100,10 +120,14 @@ class Lowering(Schedule):
 
     def lowered(self, steps: list[Step]) -> list[Step | Launch]:
         factors = (step.args[1] for step in steps if step.name == "matmul")
-        self.products.uses.update((x.buffer, x.strides) for x in factors)
+        self.products.uses.update(x.buffer for x in factors)
         for step in steps:
             self.add(step)
-        return self.finish(lambda loop, needed: Kernel(loop, needed, self.threads).launch())
+        return self.finish(self._launch)
+
+    def _launch(self, loop: Loop, needed: set[Buffer]) -> Launch:
+        launch = transposes.launch_for(loop, needed, self.threads)
+        return launch or Kernel(loop, needed, self.threads).launch()
 
 
 def lower(steps: list[Step], shared: bool = True) -> list[Step | Launch]:

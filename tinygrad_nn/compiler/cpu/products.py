@@ -91,7 +91,7 @@ def _offset_table(walk: Walk) -> Address:
 
 
 @functools.lru_cache(256)
-def _stack_table(*walks: Walk) -> Address:
+def stack_table(*walks: Walk) -> Address:
     """For each matrix of a stack, its offset in each operand."""
     return constant(np.stack(list(map(_offsets, walks)), 1))
 
@@ -158,7 +158,7 @@ class Products:
         if len(left.shape) + len(right.shape) > 4 or self.schedule.outer or right.strides[0] != 4:
             return False
         (m, k), n = left.shape, right.shape[1]
-        return m <= FEW and min(k, n) >= 4 * m and self.uses[right.buffer, right.strides] == 1
+        return m <= FEW and min(k, n) >= 4 * m and self.uses[right.buffer] <= 2
 
     def _add_windows(self, step: Step) -> bool:
         (windows, right, left), (out, total) = step.args, step.results
@@ -184,7 +184,14 @@ class Products:
     def _add(self, a: Matrices, b: Matrices, c: Matrices, out: Ref, call: int) -> None:
         m, k, n = _count(a.rows), _count(a.columns), _count(b.columns)
         of_a, of_b = (_per_thread(x, self.schedule.threads) for x in (a.columns, b.rows))
-        if of_a and of_b and not c.stack and k > 2 * (m + n) and m * k * n > 2**20:
+        if (
+            of_a
+            and of_b
+            and not c.stack
+            and not self.schedule.outer
+            and k > 2 * (m + n)
+            and m * k * n > 2**20
+        ):
             # A long sum, as a weight's gradient is: each thread adds the terms that it computed.
             a = a._replace(stack=of_a[0], columns=of_a[1])
             b = b._replace(stack=of_b[0], rows=of_b[1])
@@ -209,23 +216,31 @@ class Products:
         m, k, n, batches = _count(a.rows), _count(a.columns), _count(b.columns), _count(c.stack)
         (height, vectors), threads = _tile(m, n), self.schedule.threads
         width = vectors * LANES
-        # A small b that is made of whole panels already is read where it lies.
-        regular = len(b.rows) <= 1 and _stride(b.columns) == 4 and n % width == 0
-        if regular and (n == width or k * abs(_stride(b.rows)) <= 2**15):
-            start, stack, b_step, b_panel = b.start, b.stack, _stride(b.rows), 4 * width
-        else:
-            (start, stack), b_step, b_panel = self._pack(b, width), 4 * width, 4 * width * k
-        starts, c_step = _stack_table(a.stack, stack, c.stack), _stride(c.rows)
-        rows, columns = _offset_table(a.rows), _offset_table(a.columns)
-        depth, block = _evenly(k, PANEL // (4 * width), 1), BLOCK // height * height
-        packs = a.rows == ((m, 4),) and abs(_stride(a.columns)) >= PACKS_STRIDE and n >= PACKS_N
-
+        depth, block = _evenly(k, PANEL // (4 * width)), BLOCK // height * height
         # The threads divide the stack if they can, or else the rows, or else the columns.
-        cycles = batches * max(m, height) * k * max(n, width) / (2 * LANES)
-        whole = [range(batches), range(m), range(n)]
         by_batch = batches % threads == 0 or batches > 4 * threads
         axis = 0 if by_batch else 1 if m >= threads * height else 2
-        tables = []
+
+        start, stack, packs_b = b.start, b.stack, ""
+        b_step, b_panel = _stride(b.rows), width * _stride(b.columns)
+        lies = len(b.rows) <= 1 and {b_panel // width: "rows", b_step: "columns"}.get(4)
+        in_panels = len(b.rows) <= 1 and _stride(b.columns) == 4 and n % width == 0
+        if in_panels and (n == width or k * abs(b_step) <= IN_PLACE):
+            pass  # A small b is read where it lies.
+        elif (
+            lies and m <= SHORT_M and (by_batch or n >= 2 * threads * width) and self._used_once(b)
+        ):
+            # Each thread packs its own columns, and uses each panel while it is in the cache.
+            packs_b, block, axis = lies, m + -m % height, 0 if by_batch else 2
+            depth = _evenly(k, min(depth, A_BLOCK // (4 * block)))
+        else:
+            (start, stack), b_step, b_panel = self._pack(b, width), 4 * width, 4 * width * k
+        packs_a = a.rows == ((m, 4),) and abs(_stride(a.columns)) * k >= PACKS_SIZE and n >= PACKS_N
+
+        starts, c_step = stack_table(a.stack, stack, c.stack), _stride(c.rows)
+        rows, columns = _offset_table(a.rows), _offset_table(a.columns)
+        cycles = batches * max(m, height) * k * max(n, width) / (2 * LANES)
+        whole, tables = [range(batches), range(m), range(n)], []
         for span in shares(len(whole[axis]), cycles, threads, (1, height, width)[axis]):
             some, down, across = (span if i == axis else whole[i] for i in range(3))
             tables.append([
@@ -235,11 +250,17 @@ class Products:
                 starts + 24 * some.start, len(some),
                 rows + 8 * down.start, columns,
                 len(down), len(across), k, b_step, b_panel, c_step, depth, block, int(adding),
-                Address(temporary(float32, block, depth + 16)) if packs else 0,
+                Address(temporary(float32, block, depth + 16)) if packs_a else 0,
+                Address(temporary(float32, depth + 16, width)) if packs_b else 0,
             ])  # fmt: skip
-        launch = Launch(fixed(f"kernels.product({height}, {vectors}, {packs})"), tables)
+        kernel = fixed(f"kernels.product({height}, {vectors}, {packs_a}, {packs_b!r})")
         reads = [a.start.buffer, start.buffer, *[c.start.buffer] * adding]
-        self.schedule.append(launch, reads, [c.start.buffer])
+        self.schedule.append(Launch(kernel, tables), reads, [c.start.buffer])
+
+    def _used_once(self, b: Matrices) -> bool:
+        """Otherwise it is better packed once for all its uses."""
+        schedule, buffer = self.schedule, b.start.buffer
+        return self.uses[buffer] <= 2 and not (schedule.outer and buffer not in schedule.changing)
 
     def _pack(self, b: Matrices, width: int) -> tuple[Address, Walk]:
         """Schedule a copy of b in panels. Returns its start, and the walk of its stack."""
@@ -254,7 +275,7 @@ class Products:
         distinct = tuple([axis for axis in b.stack if axis[1]])  # Not those that are broadcast.
         count = _count(distinct)
         panels = temporary(float32, count, math.ceil(n / width), k, width)
-        starts = _stack_table(distinct, ((count, panels.strides[0]),))
+        starts = stack_table(distinct, ((count, panels.strides[0]),))
         turned = b.rows[-1:] == ((k, 4),) and _stride(b.columns) != 4
         by_batch, tables = count >= schedule.threads, []
         total, unit = (count, 1) if by_batch else (k, LANES)
@@ -277,23 +298,27 @@ class Products:
         return self.packed[key]
 
 
-def _evenly(total: int, most: int, unit: int) -> int:
-    """The size of as few equal parts as there can be."""
-    return math.ceil(total / math.ceil(total / most) / unit) * unit
-
-
-FEW, SHORT = 32, 1.1
-BLOCK, PACKS_STRIDE, PACKS_N = 144, 256, 64
 PANEL = 2**15  # Bytes of a panel that are used at a time, and stay in the L1 cache.
+A_BLOCK, IN_PLACE, SHORT_M = 2**18, 2**15, 288
+FEW = 8
+BLOCK, PACKS_SIZE, PACKS_N = 144, 2**15, 64
+
+
+def _evenly(total: int, most: int) -> int:
+    """The size of as few equal parts as there can be."""
+    return math.ceil(total / math.ceil(total / most))
 
 
 def _tile(m: int, n: int) -> tuple[int, int]:
     """The rows and the vectors of a tile, which must leave a few registers free."""
     needed = math.ceil(n / LANES)
-    vectors = 1 if needed == 1 else 3 if WIDE and needed % 6 == 3 else 2
-    if WIDE or vectors == 1:
-        return 8, vectors
-    return 4 if (m + -m % 4) * SHORT < m + -m % 6 else 6, vectors
+    if needed == 1:
+        return 8, 1
+    if WIDE:
+        return 8, 3 if needed % 6 == 3 else 2
+    # What is computed, with its padding, times a cost for each value.
+    costs = {(6, 2): 1, (4, 2): 1.05, (4, 3): 1.05}
+    return min(costs, key=lambda x: (m + -m % x[0]) * (needed + -needed % x[1]) * costs[x])
 
 
 def _per_thread(walk: Walk, threads: int) -> tuple[Walk, Walk] | None:

@@ -14,7 +14,6 @@ from ..program.steps import Ref, Step
 from .cache import fixed
 from .codegen import Kernel, Picked
 from .launch import Address, Launch, constant, shares, temporary
-from .machine import LANES
 
 LONG = 2**15  # Terms, above which the totals are kept in float64, though that is slower.
 
@@ -59,15 +58,17 @@ def _copy(threads: int, source: Ref, target: Ref) -> Launch:
 def _add_into(
     threads: int, out: Ref, ids: Ref, source: Ref, picks: Ref, weights: Ref | None
 ) -> Launch:
-    """The threads divide the columns, so that no two add to one place."""
     scales = [constant(np.ones(1, float32)), 0] if weights is None else _vector(weights)
     count, width = ids.shape[0], out.shape[1]
-    tables = []
-    for span in shares(width, count * width / 2, threads, 2 * LANES):
-        targets = _vector(out, out.dtype.itemsize * span.start) + _vector(ids)
-        sources = _vector(source, 4 * span.start) + _vector(picks)
-        tables.append([*targets, *sources, *scales, count, len(span)])
-    return Launch(fixed(f"kernels.add_rows({out.dtype.itemsize})"), tables)
+    table = [*_vector(out), *_vector(ids), *_vector(source), *_vector(picks), *scales, count, width]
+    kernel = fixed(f"kernels.add_rows({out.dtype.itemsize})")
+    return Launch(kernel, [table + part for part in parts_of_target(count, width, threads)])
+
+
+def parts_of_target(count: int, width: int, threads: int) -> list[list[int]]:
+    """For `kernels._own`. Each thread looks at every term, so only wide rows are worth sharing."""
+    parts = 1 << len(shares(width // 16 or 1, count * width / 2, threads)).bit_length() - 1
+    return [[part, parts - 1] for part in range(parts)]
 
 
 def _one_loop(steps: list[Step], width: int) -> Loop | None:

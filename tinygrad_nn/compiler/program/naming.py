@@ -11,7 +11,7 @@ from ...nn import Module
 from ...optim import Optimizer
 from ...tensors.tensor import Tensor
 from ..capture.trace import Trace
-from .steps import Number, Program, Step, leaves
+from .steps import Number, Program, leaves
 
 _TAKEN = ("xp", "np", "step", "inf", "nan", "slice", "Ellipsis", "Rows")
 _PREFIX = {"forward": "h", "backward": "g", "update": "u"}
@@ -81,10 +81,3 @@ def _name_updates(program: Program, parameters: dict[int, str]) -> None:
             name = next(filter(None, map(parameters.get, arrays)), "a parameter")
             for step in steps:
                 step.origin = f"{optimizer} updates {name}"
-
-
-def number_buffers(steps: list[Step]) -> None:
-    """Plain names, for a program that nobody reads."""
-    buffers = dict.fromkeys(b for step in steps for b in (*step.reads, *step.writes) if not b.name)
-    for i, buffer in enumerate(buffers):
-        buffer.name = f"b{i}"

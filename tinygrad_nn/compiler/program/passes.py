@@ -53,10 +53,18 @@ def optimise(program: Program) -> Plan:
 def finish_on_cpu(plan: Plan) -> Plan:
     from .. import cpu
 
+    number_buffers(plan.steps)
     place_temporaries(plan)
     choose_layouts(plan)
     plan.steps = cpu.bundle(plan.steps)
     return plan
+
+
+def number_buffers(steps: list[Any]) -> None:
+    """Names for those that have none, and that no reader will see."""
+    buffers = dict.fromkeys(b for step in steps for b in (*step.reads, *step.writes) if not b.name)
+    for buffer in buffers:
+        buffer.name = f"_{id(buffer):x}"
 
 
 def choose_layouts(plan: Plan) -> None:

@@ -22,7 +22,6 @@ _DTYPES = set(
     map(np.dtype, ("bool", "uint8", "uint32", "int32", "int64", "float16", "float32", "float64"))
 )
 MOST_AXES = 6
-_LARGEST_PARTIAL = 2**18  # In bytes: the result of a reduction of which each thread has a copy.
 
 
 @dataclass
@@ -67,12 +66,6 @@ def statement_of(step: Step) -> Statement | None:
     statement = _reduction(step, target) if step.name in REDUCTIONS else _elementwise(step, target)
     if statement is None or len(statement.cuts()) > MOST_AXES:
         return None
-    if (
-        statement.name in REDUCTIONS
-        and not statement.by_row
-        and target.buffer.nbytes > _LARGEST_PARTIAL
-    ):
-        return None
     return None if any(map(statement.target.collides, statement.reads)) else statement
 
 
@@ -83,15 +76,20 @@ def _arange(step: Step, target: Ref) -> Statement | None:
     return _statement(step, "assign", [counter], target, target.dtype, leader=target)
 
 
+def reduced_axes(step: Step) -> Sequence[int]:
+    rank = len(step.args[0].shape)
+    axes = step.args[1] if len(step.args) > 1 else step.kwargs.get("axis")
+    return range(rank) if axes is None else [int(a) % rank for a in np.atleast_1d(axes)]
+
+
 def _reduction(step: Step, target: Ref) -> Statement | None:
     """The target is broadcast to the operand's shape, so each element meets its own total."""
-    x, axes = step.args[0], step.args[1] if len(step.args) > 1 else step.kwargs.get("axis")
+    x = step.args[0]
     if target.dtype.char not in "fd" or x.dtype != target.dtype or 0 in x.shape:
         return None
     if step.kwargs.keys() - {"axis", "keepdims"}:
         return None
-    rank = len(x.shape)
-    reduced = range(rank) if axes is None else [a % rank for a in np.atleast_1d(axes).astype(int)]
+    rank, reduced = len(x.shape), reduced_axes(step)
     keeps_axes = len(target.shape) == rank
     kept = iter(s for i, s in enumerate(target.strides) if not (keeps_axes and i in reduced))
     strides = tuple(0 if i in reduced else next(kept) for i in range(rank))
