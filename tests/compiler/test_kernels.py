@@ -54,7 +54,7 @@ LARGE = {
         uniform(18, 5, 3, 3),
     ),
     "a product three vectors wide": (product, uniform(131, 77), uniform(77, 41)),
-    "a product that BLAS leads": (
+    "a product wider than a block": (
         lambda x, w: (x @ w).tanh(),
         uniform(40, 1024) / 32,
         uniform(1024, 1030),
@@ -112,7 +112,9 @@ def test_a_bad_index_is_refused_before_a_kernel_uses_it(bad):
 
 
 @pytest.mark.parametrize(
-    "name", ["a transposed operand", "a whole sum", "sums of rows and columns"]
+    "name",
+    [name for name in LARGE if "product" in name or "sum" in name or "transposed" in name]
+    + ["convolution", "few rows by a weight", "scatter"],
 )
 def test_a_large_case_keeps_double_precision(name):
     function, *arrays = LARGE[name]

@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays.dtypes import float32, float64
 from ..arrays.namespace import XP
 from ..backends import threads
 from ..engine.mode import Kernels
@@ -22,7 +21,7 @@ from .capture.pure import PureTrace, describe
 from .program import emit, passes
 from .program.steps import Step
 
-MOST_PROGRAMS = 1024  # In each of two generations.
+MOST_PROGRAMS = 4096  # In each of two generations.
 _MOST_VARIANTS = 8  # Of one key, for numbers that take different ways.
 
 
@@ -69,12 +68,9 @@ _SCOPE = {"operator": operator, "inf": np.inf, "nan": np.nan}
 def _build(program: Any) -> Callable[..., Any] | None:
     from . import cpu
 
-    # Where BLAS does the products, its threads have the other cores.
-    dtypes = {b.dtype for step in program.steps for b in (*step.reads, *step.writes)}
-    shared = cpu.OWN_PRODUCTS and (float32 in dtypes or float64 not in dtypes)
     plan = passes.live_plan(program)
     passes.number_buffers(plan.steps)
-    plan.steps = cpu.lower(plan.steps, shared)
+    plan.steps = cpu.lower(plan.steps, cpu.OWN_PRODUCTS)  # Or else BLAS has the other cores.
     if any(type(step) is Step and step.name != "check_range" for step in plan.steps):
         return None
     executable = emit.Executable(passes.finish_on_cpu(plan))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..arrays.namespace import XP, Array
 from ..engine.state import TensorState
@@ -33,30 +33,38 @@ class MatMul(Op):
 
 
 class Linear(Op):
-    """Y = X·Wᵀ + b for a matrix X, so dX = G·W, dW = Gᵀ·X, and db sums G over its rows."""
+    """Y = X·Wᵀ + b, so dX = G·W, dW = Gᵀ·X, and db sums G over its rows.
+
+    Each vector along x's last axis is a row of X.
+    """
 
     widens = True
 
     def forward(xp: XP, x: Array, weight: Array, bias: Array | None) -> Array:
-        y = xp.matrix_product(x, weight.T)
+        y = _rows_times(xp, x, weight.T)
         if bias is not None:
             y += bias
         return y
 
     def backward_x(xp: XP, grad: Array, weight: Array) -> Array:
-        return xp.matrix_product(grad, weight)
+        return _rows_times(xp, grad, weight)
 
     def backward_weight(xp: XP, grad: Array, x: Array) -> Array:
-        return xp.matrix_product(grad.T, x)
+        return xp.matrix_product(_rows(grad).T, _rows(x))
 
     def backward_bias(xp: XP, grad: Array) -> Array:
-        return xp.sum(grad, (0,))
+        return xp.sum(_rows(grad), (0,))
 
 
-def _rows(x: Tensor) -> Tensor:
+def _rows(x: Any) -> Any:
     """x as one tall matrix: one large product is faster than a stack of small ones."""
-    *batch, width = x._array.shape
-    return x.reshape(math.prod(batch), width)
+    return x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+
+
+def _rows_times(xp: XP, x: Array, matrix: Array) -> Array:
+    if x.ndim == 2:
+        return xp.matrix_product(x, matrix)
+    return xp.matrix_product(_rows(x), matrix).reshape(*x.shape[:-1], matrix.shape[1])
 
 
 @in_float32
@@ -82,9 +90,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
             f"linear: the input is {input.dtype} but the weight is {weight.dtype}; use .float(), "
             "or for token ids an Embedding"
         )
-    if len(shape) == 2:
-        return apply(Linear, input, weight, bias)
-    return apply(Linear, _rows(input), weight, bias).reshape(*shape[:-1], expected[0])
+    return apply(Linear, input, weight, bias)
 
 
 def matmul(input: Tensor, other: Tensor) -> Tensor:

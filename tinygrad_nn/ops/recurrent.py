@@ -129,7 +129,7 @@ class Recurrence(Op):
         b_hh: Array | None,
         kind: str,
     ) -> tuple[Any, ...]:
-        a = Linear.forward(xp, _rows(x), w_ih, b_ih).reshape(*x.shape[:2], len(w_ih))
+        a = Linear.forward(xp, x, w_ih, b_ih)
         first, w_hh_T = (h,) if c is None else (h, c), xp.packed(w_hh.T) if len(x) > 1 else w_hh.T
         last, (y, *kept) = xp.scan(_forward_step, first, [a], w_hh_T, b_hh, kind)
         y = xp.stack(y)
@@ -150,13 +150,14 @@ class Recurrence(Op):
         dy = xp.broadcast_to(zeros, old_h.shape) if dy is None else dy
         last = (zeros, zeros if dc is None else dc) if kind == "lstm" else (zeros,)
         first, parts = xp.scan(_backward_step, last, [dy, *kept], w_hh, kind, reverse=True)
-        parts = [_rows(xp.stack(part)) for part in parts]
+        parts = [xp.stack(part) for part in parts]
         da, du = parts[0], parts[-1]
-        dx = Linear.backward_x(xp, da, w_ih).reshape(x.shape) if needs[0] else None
-        dw_ih = Linear.backward_weight(xp, da, _rows(x))
-        dw_hh = Linear.backward_weight(xp, du, _rows(old_h))
-        db_ih = xp.sum(da, (0,))
-        return dx, first[0], first[-1], dw_ih, dw_hh, db_ih, db_ih if du is da else xp.sum(du, (0,))
+        dx = Linear.backward_x(xp, da, w_ih) if needs[0] else None
+        dw_ih = Linear.backward_weight(xp, da, x)
+        dw_hh = Linear.backward_weight(xp, du, old_h)
+        db_ih = Linear.backward_bias(xp, da)
+        db_hh = db_ih if du is da else Linear.backward_bias(xp, du)
+        return dx, first[0], first[-1], dw_ih, dw_hh, db_ih, db_hh
 
     def definition(
         x: Any, h: Any, c: Any, w_ih: Any, w_hh: Any, b_ih: Any, b_hh: Any, kind: str
@@ -183,11 +184,6 @@ def _backward_step(xp: XP, dstate: State, items: State, w_hh: Array, kind: str) 
     da, du, (direct, *dc) = CELLS[kind].backward(xp, (dstate[0] + dy, *dstate[1:]), *kept)
     dh = du @ w_hh
     return (dh if direct is None else dh + direct, *dc), (da,) if du is da else (da, du)
-
-
-def _rows(x: Array) -> Array:
-    """[time, batch, n] as one matrix."""
-    return x.reshape(x.shape[0] * x.shape[1], x.shape[2])
 
 
 def recur(

@@ -22,7 +22,7 @@ import platformdirs
 from . import words
 from .machine import CPU_NAME, FEATURES
 
-_FILES = ("machine", "words", "lanes", "elementary", "kernels", "team", "cache")
+_FILES = ("machine", "words", "lanes", "elementary", "kernels", "tiles", "team", "cache")
 _lock = threading.Lock()
 _addresses: dict[str, int] = {}
 _seconds_compiling = 0.0

@@ -41,7 +41,7 @@ def width() -> int:
 
 
 def use_lanes(count: int) -> None:
-    """Have this kernel's vectors be wider than a register, so that LLVM interleaves their parts."""
+    """Set this kernel's width. If that is more than a register's, LLVM interleaves the parts."""
     builder().lanes = count
 
 

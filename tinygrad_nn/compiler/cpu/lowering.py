@@ -15,7 +15,7 @@ from ..program.steps import Buffer, Ref, Step, leaves
 from . import indexing, rows, transposes, winograd
 from .codegen import Kernel
 from .launch import Address, Launch, temporary
-from .machine import HAS_FLOAT16, THREADS
+from .machine import HAS_FLOAT16, OWN_PRODUCTS, THREADS
 from .products import Products, blas_leads
 from .repeats import repeated, unless_finite
 
@@ -25,9 +25,9 @@ _FEW_TERMS = 9
 class Lowering(Schedule):
     """A program's schedule or, given an `outer` one, that of the body of a loop in it."""
 
-    def __init__(self, threads: int, own_products: bool, outer: Lowering | None = None) -> None:
+    def __init__(self, threads: int, outer: Lowering | None = None) -> None:
         super().__init__(threads)
-        self.outer, self.products = outer, Products(self, own_products)
+        self.outer, self.products = outer, Products(self)
         self.changing: set[Buffer] = set()  # In a body, all that differs from one turn to the next.
 
     def add(self, step: Step) -> None:
@@ -89,7 +89,7 @@ class Lowering(Schedule):
             return False
         count, threads = step.items[0].source.shape[0], self.threads
         apart = step.args[4] and (count % threads == 0 or count > 4 * threads)
-        body = Lowering(1 if apart else threads, self.products.own, self)
+        body = Lowering(1 if apart else threads, self)
         body.changing = {b for inner in step.body for b in inner.writes}
         body.changing.update(item.buffer for item in step.items)
         launches = body.lowered(step.body)
@@ -107,12 +107,12 @@ class Lowering(Schedule):
 
     def _add_winograd(self, step: Step) -> bool:
         """It would spread a NaN or an infinity over a tile, so then the plain sums are redone."""
-        if not (self.products.own and winograd.pays(step)):
+        if not (OWN_PRODUCTS and winograd.pays(step)):
             return False
         steps, total = winograd.steps_for(step)
         for each in steps:
             self.add(each)
-        plain = Lowering(self.threads, True)
+        plain = Lowering(self.threads)
         plain.products.add(step)
         launch = unless_finite(plain.lowered([]), Address(total.buffer))
         self.append(launch, launch.reads, step.writes)
@@ -132,7 +132,5 @@ class Lowering(Schedule):
 
 def lower(steps: list[Step], shared: bool = True) -> list[Step | Launch]:
     """Unless the work may be `shared`, one thread does it all."""
-    leads = blas_leads(steps)
-    return Lowering(
-        int(min(THREADS, threads.limit)) if shared and not leads else 1, not leads
-    ).lowered(steps)
+    count = min(THREADS, threads.limit) if shared and not blas_leads(steps) else 1
+    return Lowering(int(count)).lowered(steps)

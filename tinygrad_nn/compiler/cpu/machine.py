@@ -4,6 +4,7 @@ import platform
 
 import llvmlite.binding as llvm
 
+from ...arrays.dtypes import DType
 from ...backends.threads import usable
 
 CPU_NAME: str = llvm.get_host_cpu_name()
@@ -16,3 +17,8 @@ HAS_FLOAT16 = "+f16c" in FEATURES.split(",") or platform.machine() in ("arm64", 
 THREADS = usable(16, "OMP_NUM_THREADS")
 # Two pools of threads would fight, so either ours does every product, or that of BLAS does.
 OWN_PRODUCTS = GOOD_AT_PRODUCTS and usable(64, "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS") <= THREADS
+
+
+def lanes_of(dtype: DType) -> int:
+    """How many values fill one register."""
+    return LANES * 4 // dtype.itemsize

@@ -1,7 +1,7 @@
-"""Matrix products of float32 views, convolutions among them, as launches of one kernel.
+"""Matrix products of views, convolutions among them, as launches of one kernel.
 
-BLAS would need each window copied out first, and a second pool of threads. It is left those in
-float64, and all of them where `machine.OWN_PRODUCTS` says so.
+BLAS would need each window copied out first, and a second pool of threads. It does them only
+where `machine.OWN_PRODUCTS` says so.
 """
 
 from __future__ import annotations
@@ -15,18 +15,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ...arrays.dtypes import float32
+from ...arrays.dtypes import DType, float32, float64
 from ...arrays.namespace import Array
 from ..program.access import Walk, merged
 from ..program.steps import Ref, Step, leaves
 from .cache import fixed
 from .launch import Address, Launch, constant, shares, temporary
-from .machine import LANES, OWN_PRODUCTS, WIDE
+from .machine import OWN_PRODUCTS, WIDE, lanes_of
 
 if TYPE_CHECKING:
     from .lowering import Lowering
 
 SHARED_BY_BLAS = 2**18  # Multiplications, above which BLAS wakes its threads.
+PANEL, A_BLOCK = 2**15, 2**18  # The bytes of B and of A that stay in the L1 and the L2 cache.
+BLOCK = 144  # Rows of A that are used at a time.
+FEW, SHORT = 8, 288  # Rows of A, up to which B is not worth packing at all, or not ahead of time.
 
 
 class Matrices(NamedTuple):
@@ -36,6 +39,11 @@ class Matrices(NamedTuple):
     stack: Walk
     rows: Walk
     columns: Walk
+    dtype: DType
+
+    def stride(self, walk: Walk) -> int:
+        """That of the outermost axis. A single element counts as contiguous."""
+        return walk[0][1] if walk else self.dtype.itemsize
 
 
 def _matrices(ref: Ref, stack: tuple[int, ...], rows: int, columns: int) -> Matrices:
@@ -47,11 +55,13 @@ def _matrices(ref: Ref, stack: tuple[int, ...], rows: int, columns: int) -> Matr
         axes[-rows - columns : -columns],
         axes[-columns:],
     )
-    return Matrices(Address(ref.buffer, ref.offset), *map(merged, walks))
+    stacked, down, across = map(merged, walks)
+    return Matrices(Address(ref.buffer, ref.offset), stacked, down, across, ref.dtype)
 
 
 def _suitable(*refs: Ref) -> bool:
-    return all(x.dtype == float32 and len(x.shape) > 1 and 0 not in x.shape for x in refs)
+    floats = {x.dtype for x in refs} in ({float32}, {float64})
+    return floats and all(len(x.shape) > 1 and 0 not in x.shape for x in refs)
 
 
 def _permuted(x: Ref, axes: list[int]) -> Ref:
@@ -72,11 +82,6 @@ def _offsets(walk: Walk) -> Array:
     for size, stride in walk:
         offsets = (offsets[:, None] + np.arange(size) * stride).ravel()
     return offsets
-
-
-def _stride(walk: Walk) -> int:
-    """That of the outermost axis. A single element counts as contiguous."""
-    return walk[0][1] if walk else 4
 
 
 @functools.lru_cache(256)
@@ -114,23 +119,19 @@ def _all_steps(steps: list[Step]) -> Iterator[Step]:
 
 
 def blas_leads(steps: list[Step]) -> bool:
-    """Whether most of the work is in products that are left to BLAS, which then gets the cores."""
-    lead = 0
-    for step in _all_steps(steps):
-        if (size := work(step)) > SHARED_BY_BLAS:
-            lead += -size if OWN_PRODUCTS and step.args[0].dtype == float32 else size
-    return lead > 0
+    """Whether BLAS will wake its threads for a product, and so should have the cores."""
+    return not OWN_PRODUCTS and any(work(step) > SHARED_BY_BLAS for step in _all_steps(steps))
 
 
 class Products:
-    def __init__(self, schedule: Lowering, own: bool) -> None:
-        self.schedule, self.own = schedule, own and OWN_PRODUCTS
+    def __init__(self, schedule: Lowering) -> None:
+        self.schedule = schedule
         self.packed: dict[Any, tuple[Address, Walk]] = {}  # So that a weight is packed only once.
         self.uses: collections.Counter[Any] = collections.Counter()  # Of each right factor.
 
     def add(self, step: Step) -> bool:
         """Schedule a step, if it is a product that the kernel does."""
-        if not self.own:
+        if not OWN_PRODUCTS:
             return False
         if step.name == "window_products":
             return self._add_windows(step)
@@ -140,12 +141,12 @@ class Products:
         if not _suitable(left, right, out) or out.buffer in (left.buffer, right.buffer):
             return False
         a, b, c = (_matrices(x, out.shape[:-2], 1, 1) for x in (left, right, out))
-        if _stride(c.columns) != 4:
+        if c.stride(c.columns) != out.dtype.itemsize:
             return False
         if step.out is None:
             self._multiply(a, b, c, adding=True)
         elif self._pays_transposed(left, right):
-            turned = temporary(float32, *out.shape[::-1]).whole()
+            turned = temporary(out.dtype, *out.shape[::-1]).whole()
             a, b, c = (_matrices(x, (), 1, 1) for x in (_t(right), _t(left), turned))
             self._multiply(a, b, c)
             self.schedule.add(Step("assign", (_t(turned),), out=out, call=step.call))
@@ -155,7 +156,9 @@ class Products:
 
     def _pays_transposed(self, left: Ref, right: Ref) -> bool:
         """Whether (Bᵀ·Aᵀ)ᵀ is faster. For a few rows, packing B would be most of the work."""
-        if len(left.shape) + len(right.shape) > 4 or self.schedule.outer or right.strides[0] != 4:
+        if len(left.shape) + len(right.shape) > 4 or self.schedule.outer:
+            return False
+        if right.strides[0] != right.dtype.itemsize:
             return False
         (m, k), n = left.shape, right.shape[1]
         return m <= FEW and min(k, n) >= 4 * m and self.uses[right.buffer] <= 2
@@ -202,11 +205,11 @@ class Products:
     def _add_sum_of_stack(self, a: Matrices, b: Matrices, out: Ref, call: int) -> None:
         """out = Σ a[i]·b[i], for stacks with a matrix for each thread."""
         m, n, threads = _count(a.rows), _count(b.columns), self.schedule.threads
-        parts = temporary(float32, threads, m, n)
+        parts = temporary(out.dtype, threads, m, n)
         self._multiply(a, b, _matrices(parts.whole(), (threads,), 1, 1))
-        strides = temporary(float32, *out.shape).strides
+        strides = temporary(out.dtype, *out.shape).strides
         total, *others = (
-            Ref(parts, 4 * m * n * i, out.shape, strides, float32) for i in range(threads)
+            Ref(parts, parts.strides[0] * i, out.shape, strides, out.dtype) for i in range(threads)
         )
         for other in others:
             self.schedule.add(Step("add", (total, other), out=out, call=call))
@@ -214,46 +217,45 @@ class Products:
 
     def _multiply(self, a: Matrices, b: Matrices, c: Matrices, adding: bool = False) -> None:
         m, k, n, batches = _count(a.rows), _count(a.columns), _count(b.columns), _count(c.stack)
-        (height, vectors), threads = _tile(m, n), self.schedule.threads
-        width = vectors * LANES
-        depth, block = _evenly(k, PANEL // (4 * width)), BLOCK // height * height
+        dtype, size, lanes = a.dtype, a.dtype.itemsize, lanes_of(a.dtype)
+        (height, vectors), threads = _tile(m, math.ceil(n / lanes)), self.schedule.threads
+        width = vectors * lanes
+        depth, block = _evenly(k, PANEL // (size * width)), BLOCK // height * height
         # The threads divide the stack if they can, or else the rows, or else the columns.
         by_batch = batches % threads == 0 or batches > 4 * threads
         axis = 0 if by_batch else 1 if m >= threads * height else 2
 
         start, stack, packs_b = b.start, b.stack, ""
-        b_step, b_panel = _stride(b.rows), width * _stride(b.columns)
-        lies = len(b.rows) <= 1 and {b_panel // width: "rows", b_step: "columns"}.get(4)
-        in_panels = len(b.rows) <= 1 and _stride(b.columns) == 4 and n % width == 0
-        if in_panels and (n == width or k * abs(b_step) <= IN_PLACE):
+        b_step, b_panel = b.stride(b.rows), width * b.stride(b.columns)
+        lies = len(b.rows) <= 1 and {b_panel // width: "rows", b_step: "columns"}.get(size)
+        in_panels = len(b.rows) <= 1 and b.stride(b.columns) == size and n % width == 0
+        if in_panels and (n == width or k * abs(b_step) <= PANEL):
             pass  # A small b is read where it lies.
-        elif (
-            lies and m <= SHORT_M and (by_batch or n >= 2 * threads * width) and self._used_once(b)
-        ):
+        elif lies and m <= SHORT and (by_batch or n >= 2 * threads * width) and self._used_once(b):
             # Each thread packs its own columns, and uses each panel while it is in the cache.
             packs_b, block, axis = lies, m + -m % height, 0 if by_batch else 2
-            depth = _evenly(k, min(depth, A_BLOCK // (4 * block)))
+            depth = _evenly(k, min(depth, A_BLOCK // (size * block)))
         else:
-            (start, stack), b_step, b_panel = self._pack(b, width), 4 * width, 4 * width * k
-        packs_a = a.rows == ((m, 4),) and abs(_stride(a.columns)) * k >= PACKS_SIZE and n >= PACKS_N
+            (start, stack), b_step, b_panel = self._pack(b, width), size * width, size * width * k
+        packs_a = a.rows == ((m, size),) and abs(a.stride(a.columns)) * k >= PANEL and n >= 64
 
-        starts, c_step = stack_table(a.stack, stack, c.stack), _stride(c.rows)
+        starts, c_step = stack_table(a.stack, stack, c.stack), c.stride(c.rows)
         rows, columns = _offset_table(a.rows), _offset_table(a.columns)
-        cycles = batches * max(m, height) * k * max(n, width) / (2 * LANES)
+        cycles = batches * max(m, height) * k * max(n, width) / (2 * lanes)
         whole, tables = [range(batches), range(m), range(n)], []
         for span in shares(len(whole[axis]), cycles, threads, (1, height, width)[axis]):
             some, down, across = (span if i == axis else whole[i] for i in range(3))
             tables.append([
                 a.start,
                 start + across.start // width * b_panel,
-                c.start + (down.start * c_step + 4 * across.start),
+                c.start + (down.start * c_step + size * across.start),
                 starts + 24 * some.start, len(some),
                 rows + 8 * down.start, columns,
                 len(down), len(across), k, b_step, b_panel, c_step, depth, block, int(adding),
-                Address(temporary(float32, block, depth + 16)) if packs_a else 0,
-                Address(temporary(float32, depth + 16, width)) if packs_b else 0,
+                Address(temporary(dtype, block, depth + 16)) if packs_a else 0,
+                Address(temporary(dtype, depth + 16, width)) if packs_b else 0,
             ])  # fmt: skip
-        kernel = fixed(f"kernels.product({height}, {vectors}, {packs_a}, {packs_b!r})")
+        kernel = fixed(f"tiles.product({dtype}, {height}, {vectors}, {packs_a}, {packs_b!r})")
         reads = [a.start.buffer, start.buffer, *[c.start.buffer] * adding]
         self.schedule.append(Launch(kernel, tables), reads, [c.start.buffer])
 
@@ -271,37 +273,31 @@ class Products:
         key = b, width, schedule.writer.get(b.start.buffer)
         if key in self.packed:
             return self.packed[key]
-        k, n = _count(b.rows), _count(b.columns)
+        k, n, size = _count(b.rows), _count(b.columns), b.dtype.itemsize
         distinct = tuple([axis for axis in b.stack if axis[1]])  # Not those that are broadcast.
         count = _count(distinct)
-        panels = temporary(float32, count, math.ceil(n / width), k, width)
+        panels = temporary(b.dtype, count, math.ceil(n / width), k, width)
         starts = stack_table(distinct, ((count, panels.strides[0]),))
-        turned = b.rows[-1:] == ((k, 4),) and _stride(b.columns) != 4
+        turned = b.rows[-1:] == ((k, size),) and b.stride(b.columns) != size
         by_batch, tables = count >= schedule.threads, []
-        total, unit = (count, 1) if by_batch else (k, LANES)
+        total, unit = (count, 1) if by_batch else (k, lanes_of(b.dtype))
         for span in shares(total, panels.nbytes / 8, schedule.threads, unit):
             some, down = (span, range(k)) if by_batch else (range(count), span)
             tables.append([
-                b.start, Address(panels, 4 * width * down.start),
+                b.start, Address(panels, size * width * down.start),
                 starts + 16 * some.start, len(some),
                 _offset_table(b.rows) + 8 * down.start, len(down),
-                n, _stride(b.columns), width, panels.strides[1],
+                n, b.stride(b.columns), width, panels.strides[1],
             ])  # fmt: skip
         schedule.append(
-            Launch(fixed(f"kernels.pack({turned})"), tables), [b.start.buffer], [panels]
+            Launch(fixed(f"tiles.pack({b.dtype}, {turned})"), tables), [b.start.buffer], [panels]
         )
         stack, step = [], panels.strides[0]
-        for size, stride in reversed(b.stack):
-            stack.append((size, step * bool(stride)))
-            step *= size if stride else 1
+        for length, stride in reversed(b.stack):
+            stack.append((length, step * bool(stride)))
+            step *= length if stride else 1
         self.packed[key] = Address(panels), tuple(stack[::-1])
         return self.packed[key]
-
-
-PANEL = 2**15  # Bytes of a panel that are used at a time, and stay in the L1 cache.
-A_BLOCK, IN_PLACE, SHORT_M = 2**18, 2**15, 288
-FEW = 8
-BLOCK, PACKS_SIZE, PACKS_N = 144, 2**15, 64
 
 
 def _evenly(total: int, most: int) -> int:
@@ -309,9 +305,8 @@ def _evenly(total: int, most: int) -> int:
     return math.ceil(total / math.ceil(total / most))
 
 
-def _tile(m: int, n: int) -> tuple[int, int]:
-    """The rows and the vectors of a tile, which must leave a few registers free."""
-    needed = math.ceil(n / LANES)
+def _tile(m: int, needed: int) -> tuple[int, int]:
+    """The rows and the vectors of a tile, for m rows of so many vectors."""
     if needed == 1:
         return 8, 1
     if WIDE:

@@ -36,4 +36,4 @@ def launch_for(loop: Loop, needed: Collection[Buffer], threads: int) -> Launch |
             Address(target.buffer, target.offset + outs[axis] * down.start),  # type: ignore[arg-type]
             starts + 16 * some.start, len(some), ins[-1], outs[axis], sizes[-1], len(down),
         ])  # fmt: skip
-    return Launch(fixed("kernels.transpose"), tables)
+    return Launch(fixed("tiles.transpose(float32)"), tables)

@@ -73,6 +73,9 @@ class Word:
         raise TypeError("a kernel branches with `when`, not with `if`")
 
 
+Kernel = Callable[[Word], None]
+
+
 def pointer(address: Word, kind: Any) -> Any:
     return builder().inttoptr(address.ir, kind.as_pointer())
 
