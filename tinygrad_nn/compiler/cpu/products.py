@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 SHARED_BY_BLAS = 2**18  # Multiplications, above which BLAS wakes its threads.
 PANEL, A_BLOCK = 2**15, 2**18  # The bytes of B and of A that stay in the L1 and the L2 cache.
-BLOCK = 144  # Rows of A that are used at a time.
+BLOCK = 96  # Rows of A that are used at a time.
 FEW, SHORT = 8, 288  # Rows of A, up to which B is not worth packing at all, or not ahead of time.
 
 
@@ -237,7 +237,7 @@ class Products:
             depth = _evenly(k, min(depth, A_BLOCK // (size * block)))
         else:
             (start, stack), b_step, b_panel = self._pack(b, width), size * width, size * width * k
-        packs_a = a.rows == ((m, size),) and abs(a.stride(a.columns)) * k >= PANEL and n >= 64
+        packs_a = _packing_of(a, n)
 
         starts, c_step = stack_table(a.stack, stack, c.stack), c.stride(c.rows)
         rows, columns = _offset_table(a.rows), _offset_table(a.columns)
@@ -255,7 +255,7 @@ class Products:
                 Address(temporary(dtype, block, depth + 16)) if packs_a else 0,
                 Address(temporary(dtype, depth + 16, width)) if packs_b else 0,
             ])  # fmt: skip
-        kernel = fixed(f"tiles.product({dtype}, {height}, {vectors}, {packs_a}, {packs_b!r})")
+        kernel = fixed(f"tiles.product({dtype}, {height}, {vectors}, {packs_a!r}, {packs_b!r})")
         reads = [a.start.buffer, start.buffer, *[c.start.buffer] * adding]
         self.schedule.append(Launch(kernel, tables), reads, [c.start.buffer])
 
@@ -298,6 +298,15 @@ class Products:
             step *= length if stride else 1
         self.packed[key] = Address(panels), tuple(stack[::-1])
         return self.packed[key]
+
+
+def _packing_of(a: Matrices, n: int) -> str:
+    """A is copied if it is used often, and its strides would crowd it into a few cache sets."""
+    size, m, k = a.dtype.itemsize, _count(a.rows), _count(a.columns)
+    if a.rows == ((m, size),) and abs(a.stride(a.columns)) * k >= PANEL and n >= 64:
+        return "columns"
+    crowded = a.columns == ((k, size),) and m > 64 and a.rows[-1][1] % 4096 == 0
+    return "rows" if crowded and n >= 256 else ""
 
 
 def _evenly(total: int, most: int) -> int:

@@ -14,15 +14,15 @@ from .machine import lanes_of
 from .words import Kernel, Variable, Word, choose, either, least, loop, prefetch
 
 
-def product(dtype: DType, height: int, vectors: int, packs_a: bool, packs_b: str) -> Kernel:
+def product(dtype: DType, height: int, vectors: int, packs_a: str, packs_b: str) -> Kernel:
     """C = A·B, or C += A·B. A is read through tables of offsets, so it may be sliding windows.
 
     B comes in panels of `vectors` vectors of columns, and a tile of C, `height` rows of one panel,
     is summed in registers. The table starts with A, B, C, the offsets of those three for each
     matrix of the stack, and the number of matrices.
 
-    A kernel may first copy each block of a transposed A to scratch memory, tile by tile. And it may
-    make each panel there as it needs it, of a B that lies by "rows" or by "columns".
+    A kernel may first copy each block of A to scratch memory, and make each panel of B there as it
+    needs it. It is then told whether that factor lies by "rows" or by "columns".
     """
     size, width = dtype.itemsize, vectors * lanes_of(dtype)
 
@@ -35,8 +35,14 @@ def product(dtype: DType, height: int, vectors: int, packs_a: bool, packs_b: str
         def multiply_block(a: Word, b: Word, c: Word, top: Word, start: Word) -> None:
             bottom, count = least(top + block, m), least(depth, k - start)
             offsets, line = columns + 8 * start, size * count + 64  # The bytes of a packed row.
-            column = (lambda p: size * height * p) if packs_a else offsets.__getitem__
-            if packs_a:
+            across = size * (height if packs_a == "columns" else 1)
+            column = (lambda p: across * p) if packs_a else offsets.__getitem__
+            if packs_a == "rows":
+                for i in loop(top, bottom):
+                    source, target = a + rows[i] + offsets[0], tiles + (i - top) * line
+                    for p in loop(0, count, v.width()):
+                        v.store(v.load(dtype, source + size * p, count - p), target + size * p)
+            elif packs_a:
                 _pack_block(dtype, a + rows[top], offsets, tiles, bottom - top, count, height, line)
             for left in loop(0, n, width):
                 source = b + left // width * b_panel + start * b_step
@@ -49,7 +55,8 @@ def product(dtype: DType, height: int, vectors: int, packs_a: bool, packs_b: str
                     for row in range(height):
                         prefetch(corner + row * c_step)
                     if packs_a:
-                        lines = [tiles + (i - top) * line + size * row for row in range(height)]
+                        down = line if packs_a == "rows" else size
+                        lines = [tiles + (i - top) * line + down * row for row in range(height)]
                     else:
                         lines = [a + rows[least(i + row, m - 1)] for row in range(height)]
                     factor = (panel, size * width) if packs_b else (source, b_step)

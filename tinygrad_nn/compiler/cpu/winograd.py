@@ -23,7 +23,7 @@ from ..program.steps import Ref, Step
 from .machine import LANES
 
 POINTS = (0, 5 / 8, -5 / 8, 3 / 2, -3 / 2)  # And infinity. These round less than 0, ±1, ±2 do.
-TILES = 48  # At a time: enough rows for a product, and few enough to stay in the cache.
+TILES = 32  # At a time: enough rows for a product, and few enough to stay in the cache.
 
 
 def _powers(count: int) -> Array:
@@ -48,8 +48,8 @@ def pays(step: Step) -> bool:
         return False
     tiles = n * math.ceil(h / 4) * math.ceil(w / 4)
     # In multiplications: the products, the tiles' transforms, and the kernel's.
-    cost = 36 * (tiles * c * o + 28 * tiles * (c + o) + 48 * c * o)
-    return bool(min(c, o) >= 32 and cost < 0.85 * n * h * w * 9 * c * o)
+    cost = 36 * (tiles * c * o + 18 * tiles * (c + o) + 48 * c * o)
+    return bool(min(c, o) >= 24 and cost < 0.85 * n * h * w * 9 * c * o)
 
 
 def steps_for(step: Step) -> tuple[list[Step], Ref]:
