@@ -36,15 +36,6 @@ def sums(random, dtype):
         yield x, {"axis": axis, "keepdims": bool(random.integers(2))}
 
 
-def maxima(random, dtype):
-    yield from (case for case in sums(random, dtype) if case[0].size)
-    yield np.where(random.random((3000, 5)) < 0.1, np.nan, 1).astype(dtype), (1,)
-
-
-def products(random, dtype):
-    return ((x, np.ascontiguousarray(x) + 1, axis) for x, axis in reductions(random, dtype))
-
-
 def choices(random, dtype):
     x = values(random, (60, 15), dtype)
     x[0, :3] = np.nan, np.inf, -np.inf
@@ -101,14 +92,6 @@ def labelled(random, dtype):
             yield x.copy("K"), random.integers(0, 7, rows)
 
 
-def scalings(random, dtype):
-    for shape in ((3, 4), (4096, 16), (3 * 5 * 7, 8, 40), (1009, 33), (4, 10_000)):
-        vector = values(random, shape[-1], dtype)
-        pairs = itertools.product((vector, None), (vector[::-1], None))
-        for x, pair in itertools.product(layouts(values(random, shape, dtype)), pairs):
-            yield x, *pair
-
-
 def divisions(random, dtype):
     a, b = values(random, (2, 40, 30), dtype)
     whole = (a * 20).round()
@@ -137,11 +120,6 @@ def scatters(random, dtype):
         (abs(rows).astype(np.uint8), columns % 3),
         values(random, 30, dtype),
     )
-
-
-def assignments(random, dtype):
-    x = values(random, (30, 20, 10), dtype)
-    return itertools.product(list(layouts(x))[:-1], (*layouts(x + 1), x[0], x.astype(np.float16)))
 
 
 def row_writes(random, dtype):
@@ -206,19 +184,13 @@ def windowed(random, dtype):
 
 CASES = {
     "sum": sums,
-    "max": maxima,
-    "min": maxima,
-    "sum_of_products": products,
     "where": choices,
     "clip": lambda r, t: [(x, 0, np.inf) for x in layouts(values(r, (80, 70), t))],
     "take": lookups,
     "pick": labelled,
     "minus_one_at": labelled,
     "packed": lambda r, t: [(x,) for n in (3, 300) for x in layouts(values(r, (n, 4, 5), t))],
-    "assign": assignments,
     "put": row_writes,
-    "scale_and_shift": scalings,
-    "gates": lambda r, t: [(values(r, (4, 15), t) * 9, ("sigmoid", "tanh", "sigmoid"))],
     "distinct": lambda r, t: [
         (r.integers(0, 50, n), limit) for n in (0, 80) for limit in (50, 10**6)
     ],

@@ -31,24 +31,18 @@ class NumPy(Namespace):
     block_size = 2**15
 
     as_strided = layout.as_strided
-    assign = layout.assign
     packed = layout.packed
     zeros_like = layout.zeros_like
 
     clip = elementwise.clip
     floor_divide = elementwise.floor_divide
-    gates = elementwise.gates
     remainder = elementwise.remainder
-    scale_and_shift = elementwise.scale_and_shift
     tan = elementwise.tan
     where = elementwise.where
 
     argsort = reduce.argsort
     cumsum = reduce.cumsum
     first_in_order = reduce.first_in_order
-    max = reduce.max
-    min = reduce.min
-    sum_of_products = reduce.sum_of_products
 
     add_at = index.add_at
     check_labels = index.check_labels

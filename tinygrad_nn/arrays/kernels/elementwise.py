@@ -2,15 +2,10 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 
-from ..namespace import XP, Array, Index, Namespace, Shape
+from ..namespace import XP, Array, Index
 from . import SMALL
-from .layout import rows_to_join
 
 _SAME_WIDTH = {2: np.int16, 4: np.int32, 8: np.int64}
 
@@ -81,33 +76,3 @@ def _divided(a: Array, b: Array) -> Array | None:
 
 def _narrowed(x: Array, out: Array | None) -> Array:
     return np.positive(x, out, dtype=np.float32, casting="same_kind")
-
-
-def scale_and_shift(xp: XP, x: Array, scale: Array | None, shift: Array | None) -> Array:
-    width, times = x.shape[-1], rows_to_join(x)
-    if times == 1:
-        return Namespace.scale_and_shift(xp, x, scale, shift)
-    scale, shift = (v if v is None else v[None].repeat(times, 0).ravel() for v in (scale, shift))
-    rows = x.reshape(-1, times * width)
-    return Namespace.scale_and_shift(xp, rows, scale, shift).reshape(x.shape)
-
-
-def gates(xp: XP, x: Array, functions: Sequence[str]) -> Sequence[Array]:
-    """sigmoid x = tanh(x/2)/2 + 1/2, so that one call of tanh serves all the gates."""
-    parts = x.reshape(len(x), len(functions), x.shape[1] // len(functions)).swapaxes(0, 1)
-    half, offset = _halves(
-        tuple(functions), x.dtype, parts.shape[1:] if x.size < 8 * SMALL else (1, 1)
-    )
-    y = np.multiply(parts, half, order="C")
-    np.tanh(y, out=y)
-    y *= half
-    y += offset
-    return y  # type: ignore[no-any-return]
-
-
-@functools.lru_cache(16)
-def _halves(functions: tuple[str, ...], dtype: Any, shape: Shape) -> tuple[Array, Array]:
-    """Written out in a small gate's full shape, since broadcasting would take twice as long."""
-    half = np.array([0.5 if f == "sigmoid" else 1 for f in functions], dtype)[:, None, None]
-    half = half * np.ones(shape, dtype)
-    return half, 1 - half

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..namespace import XP, Array, Index, Namespace, Shape
 from . import SMALL
-from .layout import by_rows, memory_order
+from .layout import memory_order
 from .rows import add_rows
 
 _ALL = slice(None)
@@ -68,9 +68,6 @@ def take(xp: XP, x: Array, index: tuple[Any, ...]) -> Array:
 
 def put(xp: XP, x: Array, index: tuple[Any, ...], values: Array) -> None:
     x, index = _flat(x, index)
-    rows = index[0] if len(index) == 1 and x.ndim == 2 else None
-    if type(rows) is np.ndarray and np.shape(values) == (*rows.shape, x.shape[1]):
-        x, values = by_rows(x, values)
     x[index] = values
 
 

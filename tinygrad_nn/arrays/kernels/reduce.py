@@ -1,8 +1,7 @@
-"""Sums, maxima, running sums and sorting."""
+"""Sums, running sums and sorting."""
 
 from __future__ import annotations
 
-import builtins
 import math
 from typing import Any
 
@@ -91,57 +90,6 @@ def _long_sum(xp: XP, x: Array, axis: Axes, keepdims: bool) -> Array:
     stack = dense.reshape(math.prod(dense.shape[:first]), dense.shape[first], -1)
     rest = _as_reduced(_sum_over_rows(stack), x.shape, (order[first],), order, True)
     return xp.sum(rest, axis, keepdims)
-
-
-def _extreme(choose: Any, x: Array, axis: Axes | None, keepdims: bool) -> Array:
-    """`reduceat` has the least overhead for each row. Down the columns, short rows are joined."""
-    if not axis or x.size <= SMALL or not (found := _as_matrix(x, axis)):
-        return choose.reduce(x, axis, None, None, keepdims)
-    matrix, side, order = found
-    width = matrix.shape[1]
-    if side == 1:
-        flat = choose.reduceat(matrix.ravel(), np.arange(0, x.size, width))
-    else:
-        times = builtins.max(1024 // width, 1)
-        whole = len(matrix) - len(matrix) % times
-        best = choose.reduce(matrix[:whole].reshape(-1, times * width)).reshape(times, width)
-        flat = choose.reduce(np.concatenate([best, matrix[whole:]]))
-    return _as_reduced(flat, x.shape, axis, order, keepdims)
-
-
-def max(xp: XP, x: Array, axis: Axes | None = None, keepdims: bool = False) -> Array:
-    return _extreme(np.maximum, x, axis, keepdims)
-
-
-def min(xp: XP, x: Array, axis: Axes | None = None, keepdims: bool = False) -> Array:
-    return _extreme(np.minimum, x, axis, keepdims)
-
-
-def sum_of_products(xp: XP, a: Array, b: Array, axis: Axes) -> Array:
-    """einsum needs no array for the products. It adds in one line, so not too many of them."""
-    if a.size <= SMALL or a.dtype not in _ONES:
-        return xp.sum(a * b, axis, True)
-    count = math.prod([a.shape[i] for i in axis])
-    shape = [1 if i in axis else n for i, n in enumerate(a.shape)]
-    if a.flags.c_contiguous and b.flags.c_contiguous:
-        if axis == (a.ndim - 1,) and 64 <= count <= SMALL:
-            return np.vecdot(a, b).reshape(shape)
-        if axis == tuple(range(len(axis))) and a.size > 8 * SMALL:
-            return _by_columns(a.reshape(count, -1), b.reshape(count, -1)).reshape(shape)
-    if count > LONG:
-        return xp.sum(a * b, axis, True)
-    every = list(range(a.ndim))
-    return np.einsum(a, every, b, every, [i for i in every if i not in axis]).reshape(shape)
-
-
-def _by_columns(a: Array, b: Array) -> Array:
-    """Σ a·b down each column. Short rows are joined, which is faster, and more accurate."""
-    rows, width = a.shape
-    times = builtins.max(builtins.min(SMALL // width, rows // 8), 4 * rows // LONG, 1)
-    whole = rows - rows % times
-    joined = (x[:whole].reshape(-1, times * width) for x in (a, b))
-    total = _sum_over_rows(np.einsum("ij,ij->j", *joined).reshape(times, width))
-    return total if whole == rows else total + np.einsum("ij,ij->j", a[whole:], b[whole:])
 
 
 def cumsum(xp: XP, x: Array, axis: int) -> Array:
