@@ -58,9 +58,11 @@ def main(argv=None):
     card = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
     print(f"{card}, CuPy {cupy.__version__}, TF32 off", flush=True)
     engines = engines or usual_engines()
-    tested = run(TESTS.split(), SECONDS_FOR_TESTS, lines=10)
-    measured = run([*MEASURE.split(), *engines], deadline - time.monotonic(), 8 * len(engines))
-    return 0 if tested and measured else 1
+    passed = run(TESTS.split(), SECONDS_FOR_TESTS, lines=10)
+    for suite in ("courses", "workloads"):
+        command, left = [*MEASURE.split(), *engines, "--suite", suite], deadline - time.monotonic()
+        passed &= run(command, max(left, 1), 8 * len(engines))
+    return 0 if passed else 1
 
 
 if __name__ == "__main__":

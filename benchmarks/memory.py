@@ -1,41 +1,37 @@
-"""Peak memory of each settled training step: eager, and replayed without and with fusion.
+"""Memory beside PyTorch's, for causal attention over 12 heads of 2,048 tokens, in both passes.
 
-It counts every array and Python object that the model, the batches and the step hold, but not
-imported libraries or machine code.
+    python benchmarks/memory.py
+
+Each figure is how far a fresh process grows past its inputs, once its code has been loaded.
+measure.py gives the peak of each training step's whole process.
 """
 
-import gc
-import tracemalloc
-
-from measure import make_step
-from workloads import WORKLOADS
-
-import tinygrad_nn as tn
-
-MODES = {
-    "eager": lambda step: step,
-    "replay": tn.compile(fuse=False),
-    "fused": tn.compile(fuse=True),
-}
+import importlib
+import multiprocessing
+import resource
+import time
+from concurrent.futures import ProcessPoolExecutor
 
 
-def peak(workload, wrap):
-    step, _, _, _, batches = make_step("tinygrad_nn", WORKLOADS[workload], {}, "cpu")
-    step = wrap(step)
-    for _ in range(2):
-        gc.collect()
-        tracemalloc.reset_peak()
-        for batch in batches[:4]:
-            step(*batch)
-    return tracemalloc.get_traced_memory()[1] / 2**20
+def attend(engine):
+    fw = importlib.import_module(engine)
+
+    def run(q, k, v):
+        fw.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True).sum().backward()
+
+    def inputs(tokens):
+        return [fw.full((1, 12, tokens, 64), 0.1, requires_grad=True) for _ in range(3)]
+
+    run(*inputs(256))
+    tensors, before = inputs(2048), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    run(*tensors)
+    grown, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before, time.perf_counter()
+    run(*tensors)
+    return grown / 1024, time.perf_counter() - start
 
 
 if __name__ == "__main__":
-    for workload in WORKLOADS:
-        figures = []
-        for name, wrap in MODES.items():
-            peak(workload, wrap)  # Imports and kernels come first.
-            tracemalloc.start()
-            figures.append(f"{name} {peak(workload, wrap):6.2f} MB")
-            tracemalloc.stop()
-        print(f"{workload:12}", *figures, sep="  ")
+    for engine in ("torch", "tinygrad_nn"):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            megabytes, seconds = pool.submit(attend, engine).result()
+        print(f"{engine:12} {megabytes:5.0f} MB {seconds * 1e3:6.0f} ms")

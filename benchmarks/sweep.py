@@ -1,11 +1,11 @@
 """Time each op, layer and optimizer, the loader and checkpoints, beside PyTorch.
 
-    python benchmarks/sweep.py [--only TEXT ...] [--worst 30] [--compile]
+    python benchmarks/sweep.py [--only TEXT ...] [--worst 30] [--compile | --half]
 
 Ops and layers run forward and backward: small, large, and large with their inputs transposed in
 memory. Layers also run without gradients on a batch of one. Each figure is PyTorch's best time
 over ours, so under 1 we are slower. With --compile our side is compiled, and is also compared with
-our eager time.
+our eager time. --half compares our layers in float16 and in float32.
 """
 
 import argparse
@@ -184,6 +184,20 @@ def best_time(run, seconds):
     return best
 
 
+def half_precision(seconds):
+    """Our time for each layer in float16, over our time in float32."""
+    for name, (build, shape, *vocabulary) in LAYERS.items():
+        times = []
+        for dtype in (tinygrad_nn.float32, tinygrad_nn.float16):
+            layer, size = build(tinygrad_nn.nn).to(dtype), (50, *shape)
+            x = tinygrad_nn.randint(*vocabulary, size) if vocabulary else tinygrad_nn.rand(size)
+            x = x if vocabulary else x.to(dtype).requires_grad_()
+            leaves = [x, *layer.parameters()]
+            run = forward_and_backward(tinygrad_nn, functools.partial(layer, x), leaves)
+            times.append(best_time(run, seconds))
+        print(f"{name:24} float16 takes {times[1] / times[0]:5.2f} times as long")
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -193,7 +207,10 @@ def main():
     parser.add_argument("--seconds", type=float, default=0.02)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--compile", action="store_true")
+    parser.add_argument("--half", action="store_true")
     args = parser.parse_args()
+    if args.half:
+        return half_precision(args.seconds)
     warnings.filterwarnings("ignore", module="torch")
 
     with tempfile.TemporaryDirectory() as folder:

@@ -220,3 +220,12 @@ def test_a_program_for_one_number_is_not_taken_for_another(programs):
     with pytest.raises(ZeroDivisionError):
         run(shrink, 0.0)
     assert run(shrink, 2.0) == 0.5 and len(programs()) == 4
+
+
+def test_a_float16_table_gets_its_rows_and_their_sums(programs):
+    table, ids = tn.randn(900, 50).half().requires_grad_(), tn.randint(900, (3000,))
+    rows = F.embedding(ids, table)
+    rows.backward(tn.ones_like(rows))
+    assert np.array_equal(rows.detach().numpy(), table.detach().numpy()[ids.numpy()])
+    assert tn.equal(table.grad[:, 7].long(), tn.bincount(ids, minlength=900))
+    assert {"Embedding.forward", "Embedding.backward"} <= set(programs())

@@ -33,6 +33,7 @@ def test_a_row_replays_unfused(row, device):
     check(row, row.example(), False, device)
 
 
+@pytest.mark.slow
 def test_drawn_cases_replay(fuse):
     rows = {row.name: row for row in TABLE}
 
@@ -45,6 +46,7 @@ def test_drawn_cases_replay(fuse):
 
 
 @every(TABLE)
+@pytest.mark.slow
 def test_a_row_replays_fused(row):
     pytest.importorskip("llvmlite")
     check(row, row.example(side=5), True)

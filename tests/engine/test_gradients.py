@@ -49,6 +49,7 @@ def test_a_write_clears_no_gradient_that_something_else_holds():
 @pytest.mark.parametrize("index", [3, [3], (3, slice(2))])
 def test_a_recorded_write_does_not_copy_the_tensor(index):
     out, value = tn.zeros(1000, 1000), leaf(2.0)
+    out.clone()[index] = value  # Imports come first.
     tracemalloc.start()
     out[index] = value
     peak = tracemalloc.get_traced_memory()[1]

@@ -48,6 +48,7 @@ def test_each_remedy_lowers_the_test_loss_and_l1_zeroes_the_most_weights(run):
     assert result["L1"]["zeros"] > result["L2"]["zeros"] > plain["zeros"]
 
 
+@pytest.mark.slow
 def test_deep_networks_learn_where_the_gradient_reaches_the_first_layer(run):
     result = run(vanishing_gradients, "--epochs", 3)
     for case in ("sigmoid", 8), ("ReLU", 40):

@@ -118,6 +118,7 @@ def test_the_language_model_runs_unchanged_on_pytorch(table, tmp_path, monkeypat
     assert float(capsys.readouterr().out.split("held-out loss: ")[1].split()[0]) < 0.2
 
 
+@pytest.mark.slow
 def test_translation_learns_to_reverse_words_that_it_has_not_seen(run, table, device, capsys):
     words = ["".join(letters) for letters in itertools.product("abcdefgh", repeat=3)]
     path = table([("source", "target"), *((word, " ".join(word[::-1].upper())) for word in words)])

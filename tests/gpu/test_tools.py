@@ -31,6 +31,7 @@ def run(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
+@pytest.mark.slow
 def test_an_example_gives_the_cpus_results(name, run, cuda):
     got, expected = (run(name, EXAMPLES[name], device) for device in (cuda, "cpu"))
     assert got == pytest.approx(expected, rel=0.02, abs=1e-3)

@@ -201,6 +201,7 @@ def test_a_large_tensor_is_a_heat_map_with_a_picker(show):
 
 
 @pytest.mark.parametrize("layer", programs.LAYERS)
+@pytest.mark.slow
 def test_an_inputs_cell_adds_up_to_its_gradient_and_the_definition_agrees(show, layer):
     function, shape, _ = programs.LAYERS[layer]
     x = tn.randn(shape, dtype=tn.float64, requires_grad=True)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...arrays.devices import CPU
-from ...arrays.dtypes import float32, float64, int64
+from ...arrays.dtypes import float16, float32, float64, int64
 from ...arrays.namespace import XP, Array
 from ..capture.layouts import indexed_shape
 from ..capture.tracer import Tracing, refuse
@@ -30,11 +30,11 @@ def add(schedule: Lowering, step: Step) -> bool:
     """Schedule `take`, `put` or `add_at`, for integer arrays that stand side by side."""
     if step.name not in ("take", "put", "add_at") or not _suitable(step):
         return False
-    xp = Tracing(CPU, True, refuse, computes=False)
-    x, index = xp.stand_in(step.args[0]), [xp.stand_in(part) for part in step.args[1]]
-    shape = indexed_shape(x.shape, index)
+    shape = indexed_shape(step.args[0].shape, step.args[1])
     if math.prod(shape) < _LEAST:
         return False
+    xp = Tracing(CPU, True, refuse, computes=False)
+    x, index = xp.stand_in(step.args[0]), [xp.stand_in(part) for part in step.args[1]]
     if step.name == "take":
         rows, target = xp.stand_in(step.results), x
     else:
@@ -62,7 +62,8 @@ def _suitable(step: Step) -> bool:
     if not kinds or any(type(kind) is slice or kind != int64 for kind in kinds):
         return False
     refs = leaves((step.args, step.results), Ref)
-    if x.dtype not in (float32, float64, int64) or any(0 in ref.shape for ref in refs):
+    dtypes = (float32, float64, int64, *[float16] * (step.name == "take"))
+    if x.dtype not in dtypes or any(0 in ref.shape for ref in refs):
         return False
     if step.name == "take":
         return _is_dense(step.results, step.results.shape, x.dtype)

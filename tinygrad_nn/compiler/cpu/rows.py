@@ -2,29 +2,45 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...arrays.dtypes import float32, float64, int64
+from ...arrays.dtypes import float16, float32, float64, int64
 from ..program.loops import Loop
-from ..program.schedule import Schedule
 from ..program.statements import statement_of
 from ..program.steps import Ref, Step
 from .cache import fixed
 from .codegen import Kernel, Picked
 from .launch import Address, Launch, constant, shares, temporary
 
+if TYPE_CHECKING:
+    from .lowering import Lowering
+
 LONG = 2**15  # Terms, above which the totals are kept in float64, though that is slower.
 
 
-def add(schedule: Schedule, step: Step) -> bool:
+def add(schedule: Lowering, step: Step) -> bool:
     """Schedule a step, if it is one of the two. Their indices were checked by an earlier step."""
+    if step.name == "add_rows" and step.args[0].dtype == float16:
+        return _add_in_float32(schedule, step)
     if step.name == "add_rows" and _fits(*step.args):
         for launch in _add_rows(schedule.threads, *step.args):
             schedule.append(launch, step.reads, step.writes, checked=True)
         return True
     return step.name == "update_rows" and _update_rows(schedule, step)
+
+
+def _add_in_float32(schedule: Lowering, step: Step) -> bool:
+    out, ids, source, *rest = step.args
+    total, terms = (temporary(float32, *x.shape).whole() for x in (out, source))
+    if source.dtype != float16 or not _fits(total, ids, terms, *rest):
+        return False
+    schedule.add(Step("assign", (out,), out=total))
+    schedule.add(Step("assign", (source,), out=terms))
+    schedule.add(Step("add_rows", (total, ids, terms, *rest)))
+    schedule.add(Step("assign", (total,), out=out))
+    return True
 
 
 def _fits(out: Ref, ids: Ref, source: Ref, picks: Ref, weights: Ref | None) -> bool:
@@ -85,7 +101,7 @@ def _one_loop(steps: list[Step], width: int) -> Loop | None:
     return loop
 
 
-def _update_rows(schedule: Schedule, step: Step) -> bool:
+def _update_rows(schedule: Lowering, step: Step) -> bool:
     """Find the distinct rows, sum each one's gradient from zero, and apply the rule to those."""
     _, grad, arrays, _ = step.args
     (count,), width = grad.ids.shape, grad.shape[1]
