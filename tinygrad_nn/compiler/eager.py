@@ -42,7 +42,7 @@ class Call:
         if trace.conditions:
             names = ", ".join(number.name for number in trace.numbers)
             self.holds = eval(f"lambda {names}: {' and '.join(trace.conditions)}", dict(_SCOPE))
-        if program is None or all(step.acts for step in program.steps):
+        if program is None or all(step.name == "check_range" for step in program.steps):
             return
         changed = {buffer for step in program.steps for buffer in step.writes}
         self.written = [i for i, buffer in enumerate(program.inputs) if buffer in changed]
