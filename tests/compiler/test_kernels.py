@@ -217,3 +217,9 @@ def test_sparse_updates_of_a_large_table_equal_eager():
         assert not compiling or run.stats.replays == 4
         tables.append([bag.weight, bag.weight.grad, optimizer.state[bag.weight]])
     assert_same(*tables)
+
+
+def test_many_large_integers_are_added_exactly():
+    index, terms = integers(3, 40_000), 2**45 + integers(2**20, 40_000)
+    got = replayed(lambda i, y: y.new_zeros(3).index_add(0, i, y), index, terms)
+    assert got.tolist() == [terms[index == i].sum() for i in range(3)]

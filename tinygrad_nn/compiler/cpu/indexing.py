@@ -38,7 +38,8 @@ def add(schedule: Lowering, step: Step) -> bool:
     if step.name == "take":
         rows, target = xp.stand_in(step.results), x
     else:
-        long = step.name == "add_at" and math.prod(shape) > x.size and _terms(index) > LONG
+        rounds = step.name == "add_at" and x.dtype == float32
+        long = rounds and math.prod(shape) > x.size and _terms(index) > LONG
         target = xp.astype(x, float64) if long else x  # Adding one by one would drift.
         rows = xp.stand_in(step.args[2])
         if not _is_dense(rows, shape, target.dtype):
