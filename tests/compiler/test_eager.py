@@ -229,3 +229,19 @@ def test_a_float16_table_gets_its_rows_and_their_sums(programs):
     assert np.array_equal(rows.detach().numpy(), table.detach().numpy()[ids.numpy()])
     assert tn.equal(table.grad[:, 7].long(), tn.bincount(ids, minlength=900))
     assert {"Embedding.forward", "Embedding.backward"} <= set(programs())
+
+
+@pytest.mark.parametrize("pool", [F.max_pool2d, F.avg_pool2d])
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 1, 3, 2), (1, 0, 2, 3), (0, 3, 1, 2)])
+def test_a_pool_is_contiguous_unless_its_input_has_the_channels_last(pool, order, kernels):
+    y = pool(tn.rand(4, 6, 8, 10).permute(order), 2)
+    assert (y.movedim(1, 3) if order == (0, 3, 1, 2) else y).is_contiguous()
+
+
+@pytest.mark.parametrize("batch", [(7,), (7, 7)])
+@pytest.mark.parametrize("shape", [(1, 7), (7, 1), (7, 7)])
+def test_a_bias_with_several_axes_gets_its_own_gradient(batch, shape):
+    x, weight, bias = tn.rand(*batch, 600), tn.rand(7, 600), tn.rand(shape, requires_grad=True)
+    seed = tn.rand(*batch, 7)
+    results = F.linear(x, weight, bias), x @ weight.T + bias
+    assert_same(*([y, *tn.autograd.grad(y, bias, seed)] for y in results))

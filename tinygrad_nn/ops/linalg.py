@@ -90,6 +90,9 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
             f"linear: the input is {input.dtype} but the weight is {weight.dtype}; use .float(), "
             "or for token ids an Embedding"
         )
+    if isinstance(bias, TensorState) and bias._array.ndim > 1:  # It may differ from row to row.
+        y = apply(Linear, input, weight, None)
+        return y + bias.expand(y.shape)
     return apply(Linear, input, weight, bias)
 
 

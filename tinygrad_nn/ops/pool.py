@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..arrays.images import Window
 from ..arrays.namespace import XP, Array, Index, Shape
+from ..engine.views import keep_layout
 from ..errors import ShapeError
 from .apply import apply
 from .op import Op
@@ -36,7 +37,7 @@ class MaxPool(Op):
     first pixel that holds it. A pixel that is the largest in several windows gets their sum.
     """
 
-    floating = piecewise_linear = keeps_layout = True
+    floating = piecewise_linear = True
     returns = ("y", "is_max")
 
     def forward(xp: XP, x: Array, window: Window) -> tuple[Array, list[Index]]:
@@ -55,7 +56,7 @@ class MaxPool(Op):
 class SumPool(Op):
     """y = the sum of each window, so a pixel gets the gradients of all the windows that hold it."""
 
-    floating = keeps_layout = True
+    floating = True
 
     def forward(xp: XP, x: Array, window: Window) -> Array:
         first, *others = xp.window_values(x, window, 0)
@@ -68,6 +69,14 @@ class SumPool(Op):
         taps, x = window.taps(window.counts(x.shape[2:])), padded(x, window)
         windows = stack([x[:, :, *pixels] for _, pixels in taps], -1)
         return windows.sum(-1)
+
+
+def _pooled(op: type[Op], x: Tensor, window: Window) -> Tensor:
+    """As in PyTorch, the result is contiguous unless the input has its channels last."""
+    y = apply(op, x, window)
+    if not y._array.flags.c_contiguous and y._array.transpose(0, 2, 3, 1).flags.c_contiguous:
+        keep_layout(y, [x])
+    return y
 
 
 def _window(
@@ -115,7 +124,7 @@ def _max_pool(dims: int) -> Callable[..., Any]:
             y, *rest = (t.reshape(*input._array.shape[:-dims], *[1] * dims) for t in found)
             return (y, *rest) if return_indices else y
         values = x if x.is_floating_point() else x.double()  # The border is -inf.
-        y = as_given(cast(apply(MaxPool, values, window), x.dtype), input, dims)
+        y = as_given(cast(_pooled(MaxPool, values, window), x.dtype), input, dims)
         if not return_indices:
             return y
         above_border = x.detach().double().clamp(min=-sys.float_info.max)
@@ -155,7 +164,7 @@ def avg_pool2d(
     if not divisor_override and any(map(any, uncounted)):
         ones = x.new_ones(1, 1, *(side + 2 * n for side, n in zip(x.shape[2:], free)))
         divisor = apply(SumPool, ones, window._replace(padding=uncounted))
-    total = x.sum((2, 3), True) if _is_whole(x, window) else apply(SumPool, x, window)
+    total = x.sum((2, 3), True) if _is_whole(x, window) else _pooled(SumPool, x, window)
     return as_given(total / divisor, input, 2)
 
 
