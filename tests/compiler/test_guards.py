@@ -346,6 +346,11 @@ ORDINARY = {
             log.debug("a step")
             return train(x / math.sqrt(x.size(-1)))
     """,
+    "computed names, beside an optimizer and a schedule that are passed round": """
+        parts = opt, optim.lr_scheduler.ExponentialLR(opt, 0.8)
+        c = types.SimpleNamespace(name="tanh")
+        def step(x): return train(getattr(x, vars(c)["name"])(), parts[0]), parts[1].step()
+    """,
     "layers by computed names, beside NumPy": """
         def step(x):
             for i in range(3): x = getattr(model, f"{i}")(x) / np.sqrt(np.prod(x.shape))
@@ -539,6 +544,42 @@ EAGER = {
         def step(x): return train(x), s.step()
         """,
         "reads a gradient",
+    ),
+    **{
+        f"a schedule's position, as {read}": (
+            SCHEDULER + "import operator\nkeys = ['epoch', 'groups']\n"
+            f"def step(x): return train(x), scheduler.step(), {read}",
+            "advances",
+        )
+        for read in (
+            "getattr(scheduler, 'last_' + keys[0])",
+            "[n for n in vars(scheduler).values() if type(n) is int]",
+            "'{0.last_epoch}'.format(scheduler)",
+            "operator.attrgetter('param_' + keys[1])(opt)[0]['lr']",
+        )
+    },
+    **{
+        f"{setting}, set for a schedule and put back": (
+            SCHEDULER + "c = types.SimpleNamespace(k=0.8)\n"
+            f"s = optim.lr_scheduler.{schedule}\nold = {setting}\n"
+            f"def step(x):\n {setting} = 0.5\n s.step()\n {setting} = old\n return train(x)",
+            "changes",
+        )
+        for setting, schedule in {
+            "c.k": "LambdaLR(opt, lambda i: c.k)",
+            "scheduler.gamma": "SequentialLR(opt, [scheduler], [])",
+            "s.base_lrs[0]": "CosineAnnealingWarmRestarts(opt, 5)",
+        }.items()
+    },
+    "an optimizer's number that is None at first": (
+        """
+        class Mine(optim.Optimizer):
+            def numbers(self, group, step): return (None if step < 6 else 0.3,)
+            def update(self, group, xp, grad, p, lr): p -= grad * (0.1 if lr is None else lr)
+        opt = Mine(model.parameters(), dict(lr=0.1))
+        def step(x): return train(x, opt)
+        """,
+        "not a number",
     ),
     "the place in a cycle": (
         "s = optim.lr_scheduler.CosineAnnealingWarmRestarts(opt, 5)\n"
@@ -786,6 +827,28 @@ def test_a_column_of_a_table_is_read_afresh():
         for k in (1.0, 1.0, 1.0, 1.0, 2.0):
             frame["k"] = [k]
             assert step(tn.ones(1)).item() == k
+
+
+def test_a_schedule_that_is_given_another_optimizer_is_followed():
+    compare("""
+        other = optim.SGD([tn.ones(1)], lr=0.5)
+        s, group = optim.lr_scheduler.ExponentialLR(opt, 0.8), other.param_groups[0]
+        def step(x): return s.step(), x * group["lr"]
+        def between(i):
+            if i == 5: s.optimizer = other
+    """)
+
+
+def test_a_schedule_that_begins_to_read_gradients_in_a_replay_is_an_error():
+    script = """
+        def size(i): return 1 + sum(p.grad.norm() for p in model.parameters() if p.grad is not None)
+        s = optim.lr_scheduler.LambdaLR(opt, lambda i: 1)
+        def step(x): return train(x), s.step()
+        def between(i):
+            if i == 5: s.lr_lambdas[0] = size
+    """
+    with pytest.raises(RuntimeError, match="read a gradient in the middle"):
+        run(script, compiled=True)
 
 
 def test_a_schedule_that_changes_the_model_in_a_replay_is_an_error():

@@ -25,7 +25,11 @@ from ..tensors.tensor import Tensor
 Group = dict[str, Any]
 
 
-class Optimizer:
+class Stepped:
+    """The base of optimizers and schedules. Through it, `compile` sees who reads their state."""
+
+
+class Optimizer(Stepped):
     """Holds parameters in groups, each with its own settings, and a dict of state for each.
 
     A subclass overrides `step`, as in PyTorch, or gives three short methods: `buffers`, `numbers`

@@ -10,17 +10,15 @@ from typing import Any
 from ..engine.hooks import on_host
 from ..tensors.copying import copy_state
 from ..tensors.tensor import Tensor
-from .optimizer import Optimizer
+from .optimizer import Optimizer, Stepped
 
 _DATA: Any = (int, float, str, list, tuple, dict, Tensor, type(None))
 # What PyTorch saves, and no schedule here needs.
 _UNUSED = ("_is_initial", "_get_lr_called_within_step", "verbose", "mode_worse")
 
 
-class LRScheduler:
+class LRScheduler(Stepped):
     """The base of schedules. A subclass writes `get_lr`, from `last_epoch` and `base_lrs`."""
-
-    _host_state = True  # A compiled step reruns `_advance`, so it need not guard these attributes.
 
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
         self._attach(optimizer)

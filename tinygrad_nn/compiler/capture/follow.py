@@ -15,6 +15,7 @@ from typing import Any
 
 from ...arrays.devices import NAMESPACES
 from ...nn import functional
+from ...optim.optimizer import Stepped
 from ...tensors.tensor import Tensor
 from . import known
 from .bytecode import Uses, is_inside_try, uses_by_offset
@@ -51,18 +52,26 @@ _pauses: list[bool] = []  # For each thread that is tracing, whether the collect
 _pausing = threading.Lock()
 
 
+def _read(x: Stepped, name: str) -> Any:
+    """An attribute's lookup, as a call that the trace hook reports."""
+    return object.__getattribute__(x, name)
+
+
 @contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """It would run finalizers and callbacks that are no part of the step."""
+def _prepared() -> Iterator[None]:
+    """Pause the collector, whose finalizers are no part of the step, and have `_read` used."""
     with _pausing:
         _pauses.append(gc.isenabled())
         gc.disable()
+        Stepped.__getattribute__ = _read  # type: ignore[assignment]
     try:
         yield
     finally:
         with _pausing:
             if _pauses.pop():
                 gc.enable()
+            if not _pauses:
+                del Stepped.__getattribute__
 
 
 def _probe() -> None:
@@ -109,7 +118,7 @@ class Follower:
         self.reach.code.add(id(_probe.__code__))
         self.reach.search()
         sys._getframe().f_trace_opcodes = True  # Python 3.12 must hear of this beforehand.
-        with _collector_paused():
+        with _prepared():
             sys.settrace(on_call)
             try:
                 _probe()
@@ -123,6 +132,11 @@ class Follower:
 
     def _follows(self, frame: types.FrameType) -> bool:
         code, module = frame.f_code, frame.f_globals.get("__name__", "")
+        if code is _read.__code__:
+            if frame.f_back and id(frame.f_back.f_code) in self.followed:
+                self.reach.note_read(frame.f_locals["x"], frame.f_locals["name"])
+                self.reach.search()
+            return False
         self.imported |= code.co_name == "<module>" and "__spec__" in frame.f_globals
         if id(code) in self.reach.code:
             if id(code) not in self.followed:

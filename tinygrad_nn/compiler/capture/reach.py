@@ -24,6 +24,7 @@ from ...engine.mode import mode
 from ...nn import Module
 from ...optim import Optimizer
 from ...optim.lr_scheduler import LRScheduler
+from ...optim.optimizer import Stepped
 from ...tensors.tensor import Tensor
 from . import known
 from .bytecode import ANY, EQUALS, TEXT
@@ -105,11 +106,21 @@ class Reach:
             for name in names:
                 self.waiting[name].append(functools.partial(action, *args))
 
+    def note_read(self, x: Stepped, name: str) -> None:
+        """Followed code has read this of an optimizer or a schedule, perhaps by a computed name."""
+        whole = name in ("__dict__", "__getstate__", "__reduce__", "__reduce_ex__")
+        path = self.paths.get(id(x), (x, type(x).__name__))[1]
+        for key in ("param_groups", "state", *SCHEDULE_POSITION):
+            if whole or key == name:
+                self.item(vars(x), key, f"{path}.{key}")
+
     def search(self) -> None:
         """Visit all that has been reached since the last search."""
         while self.queue:
             x, path = self.queue.popleft()
             if is_plain(x) or id(x) in self.paths or x is mode:  # The grad mode is an argument.
+                continue
+            if x is Stepped:  # It is empty, but for what `follow` lends it while tracing.
                 continue
             self.paths[id(x)] = x, path
             self._visit(x, path)
@@ -329,7 +340,7 @@ class Reach:
     def _table(self, table: Mapping[str, Any], path: str, live: Container[str] = ()) -> None:
         """Watch for new attributes, and watch each once code names it, or can read any.
 
-        Those that are `live` change on every step, so code must at least hold their name as text.
+        Those that are `live` change on every step, so code must name them, or be seen to read them.
         """
         self.guards.equal(f"the attributes of {path}", list, table)
         ours = known.is_ours(table.get("__name__"))  # Then it is a module, with imports of its own.

@@ -10,9 +10,10 @@ import contextlib
 import functools
 import inspect
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
+from ...tensors.tensor import Tensor
 from . import known
 from .bytecode import writes
 from .guards import Guards
@@ -50,7 +51,7 @@ def unsafe_code(
     while waiting:
         code, scope = waiting.pop()
         in_place = any(name[-1] == "_" != name[0] for name in code.co_names)
-        if writes(code) or in_place or "grad" in code.co_names:
+        if writes(code) or in_place or {"grad", "is_grad_enabled"} & set(code.co_names):
             return code.co_qualname
         seen.add(id(code))
         waiting += [(x, scope) for x in code.co_consts if inspect.iscode(x)]
@@ -72,12 +73,44 @@ def _closure(function: types.FunctionType) -> dict[str, Any]:
     return found
 
 
-def checked(function: Callable[..., T], guards: Guards) -> Callable[..., T]:
-    """The host call, made an error if it changes guarded state in a way that was not foreseen."""
+def settings_in(values: Iterable[Any], found: set[int]) -> set[int]:
+    """Add the ids of these, and of all in the lists, tuples and dicts among them."""
+    for x in values:
+        if id(x) not in found:
+            found.add(id(x))
+            if isinstance(x, list | tuple | dict):
+                settings_in(x.values() if isinstance(x, dict) else x, found)
+    return found
+
+
+class _Undelivered:
+    """Stands for each `.grad` while a replay runs a user's schedule."""
+
+    def _refuse(self, *args: Any) -> Any:
+        raise RuntimeError(
+            "compile: a schedule read a gradient in the middle of a replay, which has not stored "
+            "it yet. Step the scheduler outside the compiled function."
+        )
+
+    __getattr__ = __getitem__ = __bool__ = _refuse
+
+
+def checked(
+    function: Callable[..., T], guards: Guards, tensors: Sequence[Tensor]
+) -> Callable[..., T]:
+    """The host call, made an error if it reads a gradient or changes guarded state after all."""
+    undelivered: Any = _Undelivered()
 
     @functools.wraps(function)
     def call(*args: Any) -> T:
-        result = function(*args)
+        grads = [x._grad for x in tensors]
+        try:
+            for x in tensors:
+                x._grad = undelivered
+            result = function(*args)
+        finally:
+            for x, grad in zip(tensors, grads):
+                x._grad = grad
         if changed := guards.broken():
             raise RuntimeError(
                 f"compile: a schedule changed {changed} in the middle of a replay, and the rest of "

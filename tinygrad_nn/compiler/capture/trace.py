@@ -29,7 +29,7 @@ from ...tensors.tensor import Tensor
 from ..program.steps import Buffer, Number, Opaque, leaves, mapped, value_of
 from .follow import Follower, is_users
 from .reach import SCHEDULE_POSITION, Reach
-from .schedules import checked, schedules_in, unsafe_code, unsafe_later
+from .schedules import checked, schedules_in, settings_in, unsafe_code, unsafe_later
 from .tracer import Tracer, Tracing
 
 T = TypeVar("T")
@@ -227,6 +227,9 @@ class Trace(Hook):
                     users_code += unsafe_later(chained)
             sys.settrace(note)
             result = function(*args)
+            sys.settrace(None)
+            if users_code:  # It may read anything that the step has changed, and will put back.
+                self.changed = self.changed or self.reach.guards.changed()
         finally:
             mode.run, mode.hooks = run, hooks
             sys.settrace(on_call)
@@ -238,14 +241,14 @@ class Trace(Hook):
         self._enter_section(tracing, self.section if owner is default_generator else "update")
 
         def live(x: Any) -> Any:
-            return (
-                Number("", x, self._read_rate)
-                if isinstance(x, int | float)
-                else tracing.new(x, "result")
-            )
+            if isinstance(x, int | float):
+                return Number("", x, self._read_rate)
+            if type(x := tracing.new(x, "result")) is not Tracer and result is not None:
+                self.refuse(f"an optimizer's numbers() gives a {type(x).__name__}, not a number")
+            return x
 
         results = mapped(live, result)
-        call = checked(function, self.reach.guards) if users_code else function
+        call = checked(function, self.reach.guards, self.reach.tensors) if users_code else function
         step = tracing.add_step("host", (call, *map(Opaque, _parameters(function), args)))
         step.in_order = owner is not default_generator  # It may read a tensor, as a rate can be.
         step.results = mapped(lambda x: x.ref if type(x) is Tracer else x, results)
@@ -264,18 +267,20 @@ class Trace(Hook):
         optimizer = owner.optimizer if isinstance(owner, LRScheduler) else owner
         groups = getattr(optimizer, "param_groups", [])
         states = [x for x in getattr(optimizer, "state", {}).values() if type(x) is dict]
+        tables = [vars(owner), *groups, *states]
         if optimizer is owner:
             self.advanced += [(state, "step") for state in states]
         else:
             self.advanced += [(group, "lr") for group in groups]
             for table in map(vars, schedules_in(owner)):
+                tables.append(table)
+                self.reach.guards.same("a schedule's optimizer", dict.get, table, "optimizer")
                 self.advanced += [(table, name) for name in SCHEDULE_POSITION]
                 self.reach.item(table, "cycle_momentum", "cycle_momentum")
                 if table.get("cycle_momentum"):
                     self.refuse("its schedule changes the momentum; pass cycle_momentum=False")
         # A setting that is changed for this call and then put back would not be on a replay.
-        tables = (vars(owner), *groups, *states)
-        self.changed = self.changed or self.reach.guards.changed(set(map(id, tables)))
+        self.changed = self.changed or self.reach.guards.changed(settings_in(tables, set()))
 
     def forward(self, name: str, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
         if self.problem or self.xp is None:
