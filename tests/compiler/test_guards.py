@@ -555,6 +555,8 @@ EAGER = {
             "getattr(scheduler, 'last_' + keys[0])",
             "[n for n in vars(scheduler).values() if type(n) is int]",
             "'{0.last_epoch}'.format(scheduler)",
+            "object.__getattribute__(scheduler, 'last_' + keys[0])",
+            "setattr(scheduler, 'last_' + keys[0], 0)",
             "operator.attrgetter('param_' + keys[1])(opt)[0]['lr']",
         )
     },
@@ -571,6 +573,16 @@ EAGER = {
             "s.base_lrs[0]": "CosineAnnealingWarmRestarts(opt, 5)",
         }.items()
     },
+    "buffers that depend on the rate": (
+        """
+        class Mine(optim.SGD):
+            def buffers(self, group): return {"momentum_buffer": 0 if group["lr"] < 0.05 else None}
+        opt = Mine(model.parameters(), lr=0.1)
+        s = optim.lr_scheduler.StepLR(opt, 6)
+        def step(x): return train(x, opt), s.step()
+        """,
+        "advances 'lr'",
+    ),
     "an optimizer's number that is None at first": (
         """
         class Mine(optim.Optimizer):
@@ -849,6 +861,30 @@ def test_a_schedule_that_begins_to_read_gradients_in_a_replay_is_an_error():
     """
     with pytest.raises(RuntimeError, match="read a gradient in the middle"):
         run(script, compiled=True)
+
+
+@pytest.mark.parametrize("change", ["t.fill_(i)", "opt.zero_grad()"])
+def test_a_schedule_that_begins_to_change_a_tensor_in_a_replay_is_an_error(change):
+    script = f"""
+        class Helper:
+            def act(self, i): {change}
+        t, helper = tn.ones(()), Helper()
+        s = optim.lr_scheduler.LambdaLR(opt, lambda i: i < 6 or helper.act(i) or 1)
+        def step(x): return train(x * t), s.step()
+    """
+    with pytest.raises(RuntimeError, match="changed a tensor"):
+        run(script, compiled=True)
+
+
+def test_nadam_goes_on_replaying_when_its_count_is_reset():
+    stats, warned = compare("""
+        opt = optim.NAdam(model.parameters(), lr=0.1)
+        s = optim.lr_scheduler.LambdaLR(opt, lambda i: 1 / (1 + i))
+        def step(x): return train(x, opt), s.step()
+        def between(i):
+            if i == 5: opt.state[model[0].weight]["step"] = 0
+    """)
+    assert not warned and stats.replays == CALLS - 2
 
 
 def test_a_schedule_that_changes_the_model_in_a_replay_is_an_error():

@@ -101,7 +101,7 @@ class NAdam(_LikeAdam):
             mu, mu_next = (
                 beta1 * (1 - 0.96 ** (t * group["momentum_decay"]) / 2) for t in (step, step + 1)
             )
-            if step == 1:
+            if "mu_product" not in state:
                 state["mu_product"] = ones((), dtype=float32, device="cpu")
             state["mu_product"]._array *= mu  # In place: a compiled step guards what state holds.
             product = float(state["mu_product"]._array)

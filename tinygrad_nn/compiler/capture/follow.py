@@ -57,13 +57,17 @@ def _read(x: Stepped, name: str) -> Any:
     return object.__getattribute__(x, name)
 
 
+def _write(x: Stepped, name: str, value: Any) -> None:
+    object.__setattr__(x, name, value)
+
+
 @contextlib.contextmanager
 def _prepared() -> Iterator[None]:
-    """Pause the collector, whose finalizers are no part of the step, and have `_read` used."""
+    """Pause the collector, whose finalizers are no part of the step, and report attributes."""
     with _pausing:
         _pauses.append(gc.isenabled())
         gc.disable()
-        Stepped.__getattribute__ = _read  # type: ignore[assignment]
+        Stepped.__getattribute__, Stepped.__setattr__ = _read, _write  # type: ignore[assignment]
     try:
         yield
     finally:
@@ -71,7 +75,7 @@ def _prepared() -> Iterator[None]:
             if _pauses.pop():
                 gc.enable()
             if not _pauses:
-                del Stepped.__getattribute__
+                del Stepped.__getattribute__, Stepped.__setattr__
 
 
 def _probe() -> None:
@@ -132,9 +136,9 @@ class Follower:
 
     def _follows(self, frame: types.FrameType) -> bool:
         code, module = frame.f_code, frame.f_globals.get("__name__", "")
-        if code is _read.__code__:
+        if code is _read.__code__ or code is _write.__code__:
             if frame.f_back and id(frame.f_back.f_code) in self.followed:
-                self.reach.note_read(frame.f_locals["x"], frame.f_locals["name"])
+                self.reach.note_use(frame.f_locals["x"], frame.f_locals["name"])
                 self.reach.search()
             return False
         self.imported |= code.co_name == "<module>" and "__spec__" in frame.f_globals

@@ -33,6 +33,7 @@ from .guards import Guards, is_plain
 MOST_VALUES = 100_000  # Past this, checking would cost more than replay saves.
 MOST_ARRAY_BYTES = 2**20
 SCHEDULE_POSITION = ("_last_lr", "last_epoch", "_step_count", "T_cur", "T_i")
+_LIVE = ("param_groups", "state", *SCHEDULE_POSITION)
 # What this package and Python may read of any object that they are handed.
 _DUCK_TYPED = ("shape", "ndim", "dtype", "device", "item", "__array_interface__")
 
@@ -106,11 +107,11 @@ class Reach:
             for name in names:
                 self.waiting[name].append(functools.partial(action, *args))
 
-    def note_read(self, x: Stepped, name: str) -> None:
-        """Followed code has read this of an optimizer or a schedule, perhaps by a computed name."""
+    def note_use(self, x: Stepped, name: str) -> None:
+        """Followed code has used this of an optimizer or a schedule, perhaps by a computed name."""
         whole = name in ("__dict__", "__getstate__", "__reduce__", "__reduce_ex__")
         path = self.paths.get(id(x), (x, type(x).__name__))[1]
-        for key in ("param_groups", "state", *SCHEDULE_POSITION):
+        for key in _LIVE:
             if whole or key == name:
                 self.item(vars(x), key, f"{path}.{key}")
 
@@ -351,6 +352,8 @@ class Reach:
             item = self.item, table, name, f"{path}.{name}"
             self.when([name], *item)
             self.when([ANY], self.when, [] if public else [("key", name)], *item)
+            if name in live:  # `object.__getattribute__` goes round `note_use`.
+                self.when(["__getattribute__"], *item)
 
     # This package's own objects.
 
@@ -383,8 +386,9 @@ class Reach:
                 self.item(table, name, f"{path}.{name}")
         # A user's rule is handed its group, and may look through it.
         reads_rate: list[Hashable] = ["param_groups"]
-        rule = getattr(x, "update", None)
-        if rule is not None and not known.is_ours(_home(rule)):
+        for rule in (getattr(x, name, None) for name in ("update", "buffers", "skips_zeros")):
+            if rule is None or known.is_ours(_home(rule)):
+                continue
             group = next(iter(inspect.signature(rule).parameters), "")
             reads_rate += [("key", "lr"), ("bare", group)]
             reads_rate += [(".", group, name) for name in ("items", "values", "copy")]

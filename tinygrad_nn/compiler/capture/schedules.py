@@ -13,6 +13,7 @@ import types
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
+from ...engine.graph import now
 from ...tensors.tensor import Tensor
 from . import known
 from .bytecode import writes
@@ -103,15 +104,17 @@ def checked(
 
     @functools.wraps(function)
     def call(*args: Any) -> T:
-        grads = [x._grad for x in tensors]
+        grads, start, changed = [x._grad for x in tensors], now(), None
         try:
             for x in tensors:
                 x._grad = undelivered
             result = function(*args)
         finally:
             for x, grad in zip(tensors, grads):
+                if x._grad is not undelivered or (x._storage and x._storage.version.time > start):
+                    changed = "a tensor or its .grad"
                 x._grad = grad
-        if changed := guards.broken():
+        if changed := changed or guards.broken():
             raise RuntimeError(
                 f"compile: a schedule changed {changed} in the middle of a replay, and the rest of "
                 "the step would not see that. Step the scheduler outside the compiled function."
