@@ -162,6 +162,25 @@ FOLLOWED = {
         "class C: k = 2\nclass D: k = 3\nc = C()", "c.k", "c.__class__ = D"
     ),
     "an object's dict": changing("class C: pass\nc = C(); c.k = 2", "c.k", "c.__dict__ = {'k': 3}"),
+    "namespaces that a list compares": changing(
+        "c, d = (types.SimpleNamespace(k=2) for _ in 'cd')", "[c].count(d)", "c.k = 3"
+    ),
+    "namespaces that a function compares": changing(
+        "from operator import eq\nc, d = (types.SimpleNamespace(k=2) for _ in 'cd')",
+        "eq(c, d)",
+        "c.k = 3",
+    ),
+    "a namespace compared with a new one": changing(
+        "from types import SimpleNamespace\nc = SimpleNamespace(k=2)",
+        "(c == SimpleNamespace(k=2))",
+        "c.k = 3",
+    ),
+    "a namespace's own __repr__": changing(
+        "c = types.SimpleNamespace(k=2)", "len(c.__repr__())", "c.k = 30"
+    ),
+    "a namespace compared with one of its type": changing(
+        "c = types.SimpleNamespace(k=2)", "(c == type(c)(k=2))", "c.k = 3"
+    ),
     "namespaces that are compared": changing(
         "c, d = (types.SimpleNamespace(k=2) for _ in 'cd')", "(c == d)", "c.k = 3"
     ),

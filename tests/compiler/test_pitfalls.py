@@ -58,3 +58,56 @@ def test_compiled_branch_on_a_tensor_value_is_never_silently_frozen():
     with pytest.warns(CompileWarning, match="reading a value"):
         for value, expected in [(1.0, 2.0)] * 4 + [(-1.0, 5.0)]:
             check(run(tn.tensor([value])), [expected])
+
+
+@pytest.mark.parametrize("kind", [list, tuple])
+def test_a_container_argument_is_told_from_an_equal_one(kind):
+    x = tn.ones(2)
+    first, other = kind([x]), kind([x])
+    named = tn.compile(lambda batch: batch[0] * (2 if batch is first else 3))
+    paired = tn.compile(lambda a, b: a[0] * (2 if a is b else 3))
+    for batch, factor in [(first, 2), (other, 3)] * 2:
+        check(named(batch), [factor] * 2)
+        check(paired(first, batch), [factor] * 2)
+    assert named.stats.replays == paired.stats.replays == 2
+
+
+def test_retain_grad_on_an_argument_takes_effect_on_every_call():
+    @tn.compile
+    def double(h):
+        h.retain_grad()
+        return h * 2
+
+    w = tn.ones(2, requires_grad=True)
+    with pytest.warns(CompileWarning, match="changes an argument"):
+        for _ in range(5):
+            double(h := w * 3).sum().backward()
+            check(h.grad, [2, 2])
+
+
+def test_a_container_that_is_given_and_returned_is_the_same_one():
+    step = tn.compile(lambda state: (state["h"].mul_(2) + 1, state))
+    for _ in range(3):
+        state = {"h": tn.ones(2)}
+        assert step(state)[1] is state
+        check(state["h"], [2, 2])
+    assert step.stats.replays == 2
+
+
+def test_a_list_that_is_returned_twice_is_one_list():
+    twice = tn.compile(lambda x: [[x * 2]] * 2)
+    with pytest.warns(CompileWarning, match="one list or dict twice"):
+        results = [twice(tn.ones(2)) for _ in range(3)]
+    assert all(a is b for a, b in results)
+
+
+def test_replacing_a_list_inside_an_argument_takes_effect_on_every_call():
+    @tn.compile
+    def step(state):
+        state["cache"] = list(state["cache"])
+        return state["cache"][0] * 2
+
+    with pytest.warns(CompileWarning, match="changes an argument"):
+        for _ in range(5):
+            step(state := {"cache": (cache := [tn.ones(2)])})
+            assert state["cache"] is not cache

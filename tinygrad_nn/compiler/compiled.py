@@ -65,7 +65,7 @@ class Compiled(Wrapper):
                 elif found.replay is not None:
                     self.stats.replays += 1
                     self._latest, self._unsettled = found.replay, 0
-                    return found.replay(call.tensors)
+                    return found.replay(call.tensors, call.containers)
                 if self.fullgraph and self.stats.reason:
                     raise RuntimeError(f"compile: cannot replay, because {self.stats.reason}")
         self.stats.eager += 1
@@ -99,6 +99,8 @@ class Compiled(Wrapper):
         changed, after = trace.changed, Arguments(call.args, call.kwargs)
         now = [(x, x._array, x._node, x._node and x._node.hooks) for x in after.tensors]
         same = all(a is b for pair in zip(before, now) for a, b in zip(*pair))
+        pairs = zip(call.containers, after.containers)  # A dict's items are new tuples each time.
+        same = same and all(a is b or type(a) is tuple for a, b in pairs)
         if not changed and (after.key != call.key or not same):
             changed = "an argument, or the grad mode"
         self._unsettled = self._unsettled + 1 if changed else 0
@@ -113,11 +115,14 @@ class Compiled(Wrapper):
     def _keep(self, call: Arguments, trace: Trace, result: Any) -> None:
         arguments = call.by_name(self.function)
         names = [name for name, x in arguments.items() for _ in x.tensors]
-        replay = None if trace.problem else Replay(trace, result, names)
+        replay = None if trace.problem else Replay(trace, result, names, call.containers)
         replay = None if trace.problem else replay  # Making the replay may have found one.
         self._latest = replay or self._latest
         keys: Any = {name: x.key for name, x in arguments.items()}
-        self._traces.add(Entry(call.key, trace.reach.guards, replay, call.objects, keys))
+        paths, guards = trace.reach.paths, trace.reach.guards
+        reached = {i: x for i, (x, _) in paths.items() if issubclass(type(x), tuple | list | dict)}
+        aliases = call.aliases(reached)
+        self._traces.add(Entry(call.key, guards, replay, call.objects, keys, reached, aliases))
 
     def _warn(self, reason: str) -> None:
         self.stats.reason = reason

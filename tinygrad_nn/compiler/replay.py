@@ -27,7 +27,7 @@ def _layout(grad: Any) -> Any:
 class Replay:
     """The tensors of a call are numbered: first its arguments, then the older ones it can reach."""
 
-    def __init__(self, trace: Trace, result: Any, names: list[str]) -> None:
+    def __init__(self, trace: Trace, result: Any, names: list[str], containers: list[Any]) -> None:
         xp = trace.tracing()
         self.older = trace.reach.tensors
         tensors = [*trace.arguments, *self.older]
@@ -36,7 +36,7 @@ class Replay:
         self._pin(trace.arguments, grads)
         given = self._choose_inputs(trace, grads)
         inputs = [xp.as_input(x._array) for x in given]
-        self.results = Results(trace, tensors, result)
+        self.results = Results(trace, tensors, result, containers)
         self.program = Program(xp.real, xp.fuse, inputs, xp.steps, self.results.refs)
         self._note_writes(trace, given)
         naming.name_buffers(self.program, trace, names, [tensors[i] for i, _ in self.read_grads])
@@ -132,7 +132,7 @@ class Replay:
             return arguments
         return arguments + [tensors[i]._grad for i, _ in self.read_grads]
 
-    def __call__(self, arguments: list[Tensor]) -> Any:
+    def __call__(self, arguments: list[Tensor], containers: list[Any]) -> Any:
         if self.function is None:
             self.function = emit.build(self.program, self.must_fuse)
         tensors = arguments + self.older
@@ -148,7 +148,7 @@ class Replay:
                 mark_written(x)
             for i in self.changes_inputs:
                 mark_written(given[i])
-        return self.results.rebuild(tensors, arrays)
+        return self.results.rebuild(tensors, arrays, containers)
 
     def listing(self) -> emit.Source:
         return emit.Listing(passes.live_plan(self.program))

@@ -39,7 +39,9 @@ class FreedNode(Node):
 class Results:
     """New tensors are numbered after the call's own, and each has a function that makes it."""
 
-    def __init__(self, trace: Trace, tensors: list[Tensor], result: Any) -> None:
+    def __init__(
+        self, trace: Trace, tensors: list[Tensor], result: Any, containers: list[Any]
+    ) -> None:
         self.refs: list[Ref] = []  # The arrays that the program must return.
         self.waiting: list[Node] = []  # The results' nodes that a later backward pass can run.
         self.spent: list[Node] = []  # Those that it cannot.
@@ -54,7 +56,9 @@ class Results:
                 by_buffer[self.refs[-1].buffer].append(numbers[x])
             return numbers[x]
 
-        self.result = _builder(trace, result, number)
+        # The lists and dicts that the call was given are numbered from the end.
+        given = {id(x): i - len(containers) for i, x in enumerate(containers)}
+        self.result = _builder(trace, result, number, given, {})
         changed = [(i, x._grad) for i, x in enumerate(tensors) if x._grad is not trace.grads[x]]
         self.grads = [(i, None if grad is None else number(grad)) for i, grad in changed]
         # New tensors that are views of one buffer, and so must share a Storage.
@@ -109,7 +113,7 @@ class Results:
             (self.waiting if all(map(_can_run, history)) else self.spent).append(node)
         return lambda arrays: wrap(arrays[at], None, storage())
 
-    def rebuild(self, tensors: list[Any], arrays: Sequence[Any]) -> Any:
+    def rebuild(self, tensors: list[Any], arrays: Sequence[Any], containers: list[Any]) -> Any:
         tensors += [make(arrays) for make in self.makers]
         for i, grad in self.grads:
             tensors[i]._grad = None if grad is None else tensors[grad]
@@ -122,7 +126,7 @@ class Results:
             backward.attach(tensors, arrays)
         for i, sources in self.freed:
             tensors[i]._node = FreedNode([tensors[j]._node for j in sources], tensors[i])
-        return self.result(tensors)
+        return self.result(tensors + containers if containers else tensors)
 
 
 def _share_history(tensors: list[Tensor]) -> bool:
@@ -142,17 +146,31 @@ def _laid_out() -> Storage:
     return storage
 
 
-def _builder(trace: Trace, x: Any, number: Callable[[Tensor], int]) -> Callable[[list[Any]], Any]:
-    """A function that builds a value like x from a list of tensors."""
+def _builder(
+    trace: Trace,
+    x: Any,
+    number: Callable[[Tensor], int],
+    given: dict[int, int],
+    seen: dict[int, Any],
+) -> Callable[[list[Any]], Any]:
+    """A function that builds a value like x from a list of tensors and given containers."""
     if isinstance(x, Tensor):
         return operator.itemgetter(number(x))
     if is_plain(x) or isinstance(x, Size | enum.Enum) or id(x) in trace.reach.paths:
         return lambda tensors: x
+    if id(x) in given:
+        return operator.itemgetter(given[id(x)])
+    if type(x) in (list, dict):
+        if id(x) in seen:
+            trace.refuse("it returns one list or dict twice; return a copy of it")
+            return list
+        seen[id(x)] = x
     if type(x) in (tuple, list) or hasattr(x, "_make"):
-        make, parts = getattr(x, "_make", type(x)), [_builder(trace, part, number) for part in x]
+        make = getattr(x, "_make", type(x))
+        parts = [_builder(trace, part, number, given, seen) for part in x]
         return lambda tensors: make([part(tensors) for part in parts])
     if type(x) is dict:
-        pairs = _builder(trace, list(x.items()), number)
+        pairs = _builder(trace, list(x.items()), number, given, seen)
         return lambda tensors: dict(pairs(tensors))
     trace.refuse(
         f"it returns a {type(x).__name__}; return tensors, or tuples, lists or dicts of them"

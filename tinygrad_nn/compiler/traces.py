@@ -25,6 +25,8 @@ class Entry:
     replay: Replay | None
     held: list[Any]  # The objects whose ids are in the key, so that none is reused.
     keys_by_name: dict[str, Hashable]
+    reached: dict[int, Any]  # The containers that the step can reach by name, by their ids.
+    aliases: list[int | None]  # Which of those the call was given.
     uses: int = 0
     last_use: int = 0
 
@@ -42,6 +44,8 @@ class Traces:
         entries, change = self.by_key.get(call.key, []), None
         for entry in entries:
             why = entry.guards.broken() or (entry.replay and entry.replay.mismatch(call.tensors))
+            if not why and call.containers and call.aliases(entry.reached) != entry.aliases:
+                why = "which argument is a container that the step also reaches by name"
             if not why:
                 if change:  # A miss costs more than a hit, so try this one first next time.
                     entries.remove(entry)

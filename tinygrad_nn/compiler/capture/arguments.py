@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 from ...arrays.dtypes import DEFAULTS
@@ -22,6 +22,7 @@ class Arguments:
         self.args, self.kwargs = args, kwargs
         self.tensors: list[Tensor] = []
         self.objects: list[Any] = []
+        self.containers: list[Any] = []  # The tuples, lists and dicts that were looked into.
         key: list[Any] = [mode.grad_enabled, DEFAULTS[float], creation._default_device]
         self._add(args, key)
         if kwargs:
@@ -31,6 +32,9 @@ class Arguments:
             # f(x, x) is not a call of the same kind as f(x, y).
             for ids in (list(map(id, self.tensors)), [id(x._array) for x in self.tensors]):
                 key.append(tuple(map(ids.index, ids)))
+        if len(self.containers) > 1 and len({*map(id, self.containers)}) < len(self.containers):
+            ids = list(map(id, self.containers))
+            key.append(("containers", *map(ids.index, ids)))
         self.key = tuple(key)
 
     def _add(self, values: Any, key: list[Any]) -> None:
@@ -39,7 +43,7 @@ class Arguments:
                 if not x._array.flags.c_contiguous:
                     lay_out(x)  # Or else the step might, which is a change that no replay makes.
                 array, node = x._array, node_of(x)
-                role = node and (bool(node.parents), bool(node.hooks) and id(node))
+                role = node and (bool(node.parents), not node.owner, bool(node.hooks) and id(node))
                 kind = type(array), type(x), not x.__dict__
                 key.append((array.shape, array.dtype, array.strides, kind, role))
                 self.tensors.append(x)
@@ -47,11 +51,16 @@ class Arguments:
                 key.append(fingerprint(x))
             elif type(x) in (list, dict) or (isinstance(x, tuple) and not hasattr(x, "__dict__")):
                 key.append((type(x), len(x)))
+                self.containers.append(x)
                 self.objects.append(type(x))  # A named tuple may have methods.
                 self._add(x.items() if type(x) is dict else x, key)
             else:
                 key.append(id(x))
                 self.objects.append(x)
+
+    def aliases(self, reached: Container[int]) -> list[int | None]:
+        """For each container, its id if the step can also reach it by name, as in `x is first`."""
+        return [id(x) if id(x) in reached else None for x in self.containers]
 
     def by_name(self, function: Callable[..., Any]) -> dict[str, Arguments]:
         """Each argument alone, under the name of its parameter."""

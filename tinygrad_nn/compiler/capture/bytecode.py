@@ -13,10 +13,10 @@ ANY = "*"  # Stands for every attribute.
 # With one of these, code can read an attribute without naming it.
 _ANY_ATTRIBUTE = {
     "__dict__", "__getattribute__", "__setattr__", "__delattr__", "__getstate__", "__reduce__",
-    "__reduce_ex__", "format", "format_map",
+    "__reduce_ex__", "format", "format_map", "__eq__", "__ne__", "__repr__", "__str__",
+    "__format__", "__mod__",
 }  # fmt: skip
-TEXT, EQUALS = "<text>", "=="  # Stand for turning an object into text, and for comparing two.
-_COMPARES = ("COMPARE_OP", "CONTAINS_OP")
+TEXT = "<text>"  # Stands for turning an object into text.
 _USES_ATTRIBUTE = ("LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR")
 # The instructions of `getattr(a.b, "name")` or `getattr(a.b, "name", c)`, after the first.
 _LITERAL_LOOKUP = re.compile(
@@ -77,7 +77,7 @@ def _uses(
         return Uses([ANY])
     else:
         text = op.opname.startswith(("FORMAT", "CONVERT")) or op.argrepr == "%"
-        return Uses([TEXT] if text else [EQUALS] if op.opname in _COMPARES else [])
+        return Uses([TEXT] * text)
 
     if not op.opname.startswith("STORE") or len(names) > 1:
         if after and after[0].opname in _USES_ATTRIBUTE and after[0].argval not in _ANY_ATTRIBUTE:

@@ -27,7 +27,7 @@ from ...optim.lr_scheduler import LRScheduler
 from ...optim.optimizer import Stepped
 from ...tensors.tensor import Tensor
 from . import known
-from .bytecode import ANY, EQUALS, TEXT
+from .bytecode import ANY, TEXT
 from .guards import Guards, is_plain
 
 MOST_VALUES = 100_000  # Past this, checking would cost more than replay saves.
@@ -38,7 +38,7 @@ _LIVE = ("param_groups", "state", *SCHEDULE_POSITION)
 _DUCK_TYPED = ("shape", "ndim", "dtype", "device", "item", "__array_interface__")
 
 
-_NAMESPACES = "<namespaces>"  # A name for having two namespaces that could be compared.
+_NEW_NAMESPACE = "<namespace>"  # A name for being able to make a namespace.
 
 
 class Wrapper:
@@ -65,7 +65,7 @@ class Reach:
         self.names: set[Hashable] = set(_DUCK_TYPED)
         self.waiting: dict[Hashable, list[Callable[[], Any]]] = collections.defaultdict(list)
         self.items: set[tuple[int, Any, bool]] = set()
-        self.namespaces = 0
+        self.namespaces: set[frozenset[str]] = set()  # The attributes of each that is reached.
         self.queue: collections.deque[tuple[Any, str]] = collections.deque()
 
     def watch(self, x: Any, path: str) -> None:
@@ -75,6 +75,8 @@ class Reach:
         """While code only writes `np.sqrt`, some other object's `.load` is not `np.load`."""
         if type(x) is str:
             self.name(("key", x))
+        if x is types.SimpleNamespace or x is type:
+            self.name(_NEW_NAMESPACE)
         if type(x) not in (types.ModuleType, types.SimpleNamespace):
             self.watch(x, path)
             return
@@ -137,10 +139,10 @@ class Reach:
         kind = type(x)  # Unlike `isinstance`, this runs none of x's own code.
         if any(x is function for function in known.REFLECTIVE) or kind in known.REFLECTIVE:
             self.name(ANY)
-        if any(x is function for function in (str, repr, ascii, format)):
+        if any(x is function for function in (str, repr, ascii, format, operator.mod)):
             self.name(TEXT)
         if x is types.SimpleNamespace and path != x.__name__:
-            self.name(_NAMESPACES)
+            self.name(_NEW_NAMESPACE)
         if known.is_pure_function(x):
             if getattr(x, "__module__", "") == "_abc":
                 self.guards.equal("an abstract class", operator.call, abc.get_cache_token)
@@ -311,7 +313,10 @@ class Reach:
             self.item(table, "__getattr__", f"{path}.__getattr__")  # A module may have one.
 
     def _namespace(self, table: dict[str, Any], path: str) -> None:
-        """Its `repr` and its `==` are in C, and read every attribute."""
+        """Its `repr` and its `==` are in C, and read every attribute.
+
+        C code such as `list.index` compares unseen, but only two with the same names can be equal.
+        """
 
         def watch_all() -> None:
             for name, value in table.items():
@@ -319,10 +324,11 @@ class Reach:
                 self.watch(value, f"{path}.{name}")
 
         self._table(table, path)
-        self.when([TEXT], watch_all)
-        self.when([EQUALS], self.when, [_NAMESPACES], watch_all)
-        self.namespaces += 1
-        self.name(*[_NAMESPACES] * (self.namespaces > 1))
+        names = frozenset(table)
+        self.when([TEXT, _NEW_NAMESPACE, "__class__", names], watch_all)
+        if names in self.namespaces:
+            self.name(names)
+        self.namespaces.add(names)
 
     def _slots(self, x: Any, path: str) -> None:
         for base in type(x).__mro__:
