@@ -111,3 +111,24 @@ def test_replacing_a_list_inside_an_argument_takes_effect_on_every_call():
         for _ in range(5):
             step(state := {"cache": (cache := [tn.ones(2)])})
             assert state["cache"] is not cache
+
+
+@pytest.mark.parametrize(
+    "show",
+    [
+        lambda: str(np.array([1 / 3])),
+        lambda: f"{np.array([1 / 3])}",
+        lambda: np.array2string(np.array([1 / 3])),
+        lambda: np.array([1 / 3]).__repr__(),
+        lambda: repr(np.float32(0.5)),
+    ],
+)
+def test_text_follows_numpys_print_options(show):
+    labelled = tn.compile(lambda x: (x * 2, show()), fuse=False)
+    texts = set()
+    for options in [{}, {"precision": 2, "legacy": "1.13"}] * 2:
+        with np.printoptions(**options):
+            texts.add(show())
+            assert labelled(tn.ones(2))[1] == show()
+    assert len(texts) == 2
+    assert labelled.stats.replays == 2

@@ -13,12 +13,14 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from ...arrays.devices import NAMESPACES
 from ...nn import functional
 from ...optim.optimizer import Stepped
 from ...tensors.tensor import Tensor
 from . import known
-from .bytecode import Uses, is_inside_try, uses_by_offset
+from .bytecode import TEXT, Uses, is_inside_try, uses_by_offset
 from .reach import Reach
 
 # The parts of this package that do nothing but array work and host calls.
@@ -39,6 +41,7 @@ _NOT_REPLAYABLE = {
     "LRScheduler._rates", "ReduceLROnPlateau.step", "set_printoptions",
     "get_float32_matmul_precision", "set_float32_matmul_precision",
 }  # fmt: skip
+_PRINTING = inspect.unwrap(np.array2string).__globals__["__name__"]  # Where arrays become text.
 
 
 def is_users(frame: types.FrameType) -> bool:
@@ -119,6 +122,8 @@ class Follower:
             return on_event
 
         self.reach.watch(Tensor, "Tensor")
+        options = "NumPy's print options", operator.call, np.get_printoptions
+        self.reach.when([TEXT, "__repr__", "__str__", _PRINTING], self.reach.guards.equal, *options)
         self.reach.code.add(id(_probe.__code__))
         self.reach.search()
         sys._getframe().f_trace_opcodes = True  # Python 3.12 must hear of this beforehand.
@@ -154,6 +159,8 @@ class Follower:
                 self.refuse(f"it calls {code.co_qualname}")
             self.reach.name(("call", code.co_name))
             self.reach.search()
+        elif module == _PRINTING:
+            self.reach.name(_PRINTING)
         elif is_users(frame):
             self.refuse(f"it runs {code.co_qualname}, which it reaches in a way that is not seen")
         return False
