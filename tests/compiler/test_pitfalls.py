@@ -132,3 +132,17 @@ def test_text_follows_numpys_print_options(show):
             assert labelled(tn.ones(2))[1] == show()
     assert len(texts) == 2
     assert labelled.stats.replays == 2
+
+
+def test_an_import_in_a_host_call_is_no_reason_to_run_eagerly(tmp_path, monkeypatch):
+    (tmp_path / "decay_settings.py").write_text("FACTOR = 0.5")
+    monkeypatch.syspath_prepend(tmp_path)
+    optimizer = tn.optim.SGD([tn.ones(2, requires_grad=True)], lr=1.0)
+    schedule = tn.optim.lr_scheduler.LambdaLR(
+        optimizer, lambda n: __import__("decay_settings").FACTOR ** n if n else 1.0
+    )
+    step = tn.compile(lambda x: (optimizer.step(), schedule.step(), x * 2)[-1])
+    for _ in range(5):
+        step(tn.ones(2))
+    assert schedule.get_last_lr() == [0.5**5]
+    assert step.stats.replays >= 3

@@ -42,6 +42,15 @@ def _parameters(function: Callable[..., Any]) -> Iterator[str]:
     return itertools.chain(names, itertools.cycle(names[-1:]))
 
 
+def _is_importing(frame: types.FrameType | None) -> bool:
+    """Whether a host call runs this frame for an import, which a replay does not repeat."""
+    while frame is not None and frame.f_code is not Trace.host.__code__:
+        if frame.f_code.co_filename == "<frozen importlib._bootstrap>":
+            return True
+        frame = frame.f_back
+    return False
+
+
 class Trace(Hook):
     """Runs a function once, for real, and records it. `problem` says why it cannot be replayed."""
 
@@ -214,7 +223,7 @@ class Trace(Hook):
         users_code: list[str | None] = []  # For each of a user's functions, what is unsafe in it.
 
         def note(frame: types.FrameType, event: str, arg: Any) -> None:
-            if is_users(frame):
+            if is_users(frame) and not _is_importing(frame):
                 users_code.append(unsafe_code(frame.f_code, frame.f_globals, frame.f_locals))
 
         sys.settrace(None)  # What this call reads is read again on each replay.
