@@ -3,7 +3,7 @@
     python benchmarks/planted_faults.py [Op ...]
 
 Each part of each rule gets a wrong sign, and then a factor that is 1% too large. The table's own
-finite-difference test then runs on the rows that reach that part, as do the two tests of
+finite-difference test then runs on the rows that reach that part, as do the tests of
 `tests/ops/test_one_way.py`. It needs the `test` extra.
 """
 
@@ -35,6 +35,7 @@ CHECK = test_table.test_values_and_two_orders_of_derivatives_are_right
 TESTS = {
     **{row.name: functools.partial(CHECK, row, "cpu") for row in TABLE},
     "one cast": test_one_way.test_one_cast_passes_the_gradient_back,
+    "a watched index": test_one_way.test_a_watched_0d_index_passes_the_gradient_back,
     "one transfer": lambda: test_one_way.test_one_transfer_passes_the_gradient_back("cuda"),
 }
 
