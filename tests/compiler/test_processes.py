@@ -113,3 +113,17 @@ def test_a_containers_quota_limits_the_team(files, cores, tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     assert cpu_quota(tmp_path, tmp_path / "own") == cores
+
+
+def test_an_import_in_the_first_call_does_not_keep_a_step_eager():
+    script = """
+import sys, tinygrad_nn as tn
+class Finder:
+    def find_spec(self, *args): pass
+sys.meta_path.insert(0, Finder())
+step = tn.compile(lambda x: tn.nn.functional.pixel_shuffle(x, 2) + 1, fuse=False)
+for _ in range(4):
+    step(tn.ones(1, 4, 2, 2))
+print(step.stats.replays)
+"""
+    assert int(output(start(script))) >= 2

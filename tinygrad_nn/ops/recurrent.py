@@ -194,8 +194,13 @@ def recur(
     w_hh: Tensor,
     b_ih: Tensor | None,
     b_hh: Tensor | None,
+    *,
+    once: bool = False,
 ) -> tuple[Tensor, tuple[Tensor, ...]]:
-    """One layer in one direction: every h, and the last state: (h,), or for "lstm" (h, c)."""
+    """One layer in one direction: every h, and the last state: (h,), or for "lstm" (h, c).
+
+    A cell takes one step, `once`, and keeps only the state, which then need not be a copy.
+    """
     if x.ndim != 3 or not len(x) or x.size(2) != w_ih.size(1):
         raise ShapeError(
             f"{kind}: expected one or more steps of {w_ih.size(1)} features (input_size), but "
@@ -208,4 +213,4 @@ def recur(
         )
     h, c = state[0], state[1] if kind == "lstm" else None
     y, last_c = apply_many(Recurrence, x, h, c, w_ih, w_hh, b_ih, b_hh, kind)
-    return y, (y[-1].clone(), last_c)[: len(state)]
+    return y, (y.reshape(h.shape) if once else y[-1].clone(), last_c)[: len(state)]

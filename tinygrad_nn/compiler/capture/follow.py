@@ -146,7 +146,8 @@ class Follower:
                 self.reach.note_use(frame.f_locals["x"], frame.f_locals["name"])
                 self.reach.search()
             return False
-        self.imported |= code.co_name == "<module>" and "__spec__" in frame.f_globals
+        # An import is noted before any finder of another library runs, and stops the following.
+        self.imported |= code.co_name == "_find_and_load_unlocked"
         if id(code) in self.reach.code:
             if id(code) not in self.followed:
                 self.followed[id(code)] = code, uses_by_offset(code)

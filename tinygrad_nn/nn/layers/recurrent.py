@@ -115,7 +115,8 @@ class RNNCellBase(_Recurrent):
         self._check_input(input, (1, 2))
         state = self._state(hx, input, *input.shape[:-1])
         if input.ndim == 2:
-            return _tensor_or_pair(recur(self.kind, input[None], state, *self._weights(""))[1])
+            x = input.reshape(1, *input.shape)
+            return _tensor_or_pair(recur(self.kind, x, state, *self._weights(""), once=True)[1])
         state = tuple(part[None] for part in state)
         _, state = recur(self.kind, input[None, None], state, *self._weights(""))
         return _tensor_or_pair(tuple(part[0] for part in state))
