@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib.util
 import math
 import os
 from collections.abc import Callable
@@ -54,9 +53,15 @@ def _run(on_numpy: Callable[..., Any], function: Any, xp: XP, *args: Any) -> Any
 
 @functools.cache
 def _compiled() -> Any:
-    return importlib.import_module(f"{_PACKAGE}.compiler.eager").run
+    """Whether the `fast` extra is there is asked only now, which keeps the import quick."""
+    import importlib.util
+
+    if importlib.util.find_spec("llvmlite"):
+        return importlib.import_module(f"{_PACKAGE}.compiler.eager").run
+    Kernels.least_size = math.inf
+    return lambda on_numpy, function, xp, args: on_numpy(function, xp, *args)
 
 
 Kernels.run = _run
-if os.environ.get("TINYGRAD_NN_KERNELS") != "0" and importlib.util.find_spec("llvmlite"):
+if os.environ.get("TINYGRAD_NN_KERNELS") != "0":
     Kernels.least_size = LEAST

@@ -20,7 +20,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Kernels:
-    """With the `fast` extra, these are filled in, and large arrays go to compiled kernels."""
+    """backends/kernels.py fills these in, so that large arrays can go to compiled kernels."""
 
     least_size = math.inf
     run: Callable[..., Any]
