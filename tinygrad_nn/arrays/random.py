@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from typing import Any, Self
 
@@ -43,10 +42,14 @@ class Generator:
 
     def get_state(self) -> str:
         """The position in the stream, as text that a checkpoint can hold."""
+        import json  # Here, to keep the package's import quick.
+
         return json.dumps([self._seed, self.stream.state()], default=lambda words: words.tolist())
 
     def set_state(self, state: Any) -> Self:
         """Go back to what `get_state` returned, here or on PyTorch's CPU."""
+        import json
+
         try:
             seed, saved = json.loads(state) if isinstance(state, str) else unpack(state)
             stream = restore(saved)

@@ -5,8 +5,6 @@ from typing import TYPE_CHECKING
 
 from ..errors import on_first_use
 from . import functional
-from .anomaly import AnomalyError, detect_anomaly, set_detect_anomaly
-from .check import GradcheckError, gradcheck, gradgradcheck
 from .function import Function
 from .passes import Variable, backward, grad
 
@@ -30,5 +28,14 @@ __all__ = [
 ]
 
 
-if not TYPE_CHECKING:
-    __getattr__ = on_first_use(__name__, {})
+if TYPE_CHECKING:
+    from .anomaly import AnomalyError, detect_anomaly, set_detect_anomaly
+    from .check import GradcheckError, gradcheck, gradgradcheck
+else:
+    __getattr__ = on_first_use(
+        __name__,
+        {
+            ".anomaly": "AnomalyError detect_anomaly set_detect_anomaly",
+            ".check": "GradcheckError gradcheck gradgradcheck",
+        },
+    )
