@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+import numpy.testing  # Now: its first use adds an attribute to `np`, which has a step traced again.
 from numpy import arange, cos  # By name, which spares each trace a search of all of NumPy.
 
 import tinygrad_nn as tn

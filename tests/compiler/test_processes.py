@@ -107,7 +107,7 @@ print(machine.LANES, machine.THREADS)
     ],
 )
 def test_a_containers_quota_limits_the_team(files, cores, tmp_path):
-    from tinygrad_nn.backends.cores import cpu_quota
+    from tinygrad_nn.backends.threads import cpu_quota
 
     for name, text in (files | {"own": "0::/a/b"}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)

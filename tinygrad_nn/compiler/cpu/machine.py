@@ -5,7 +5,7 @@ import platform
 import llvmlite.binding as llvm
 
 from ...arrays.dtypes import DType
-from ...backends.cores import usable
+from ...backends.threads import usable
 
 CPU_NAME: str = llvm.get_host_cpu_name()
 FEATURES: str = llvm.get_host_cpu_features().flatten()
